@@ -1,0 +1,49 @@
+"""Messages and progress bars, all on standard error."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+_LOG_INTERVAL = 20.0  # seconds between progress lines when standard error is a file or a pipe
+
+
+def say(message: str) -> None:
+    console.print(message)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def bar(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Show progress with the time left. Yields a function that advances it by a count."""
+    if not (console.is_terminal or console.is_jupyter):
+        yield _logger(title, total, done)
+        return
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, transient=True, refresh_per_second=4) as progress:
+        task = progress.add_task(title, total=total, completed=done)
+        yield lambda count: progress.advance(task, count)
+
+
+def _logger(title: str, total: int, first: int) -> Callable[[int], None]:
+    start = last = time.monotonic()
+    done = first
+
+    def advance(count: int) -> None:
+        nonlocal done, last
+        done += count
+        now = time.monotonic()
+        if now - last >= _LOG_INTERVAL and first < done < total:
+            last = now
+            say(f"{title}: {done:,} of {total:,}, {duration((now - start) * (total - done) / (done - first))} left")
+
+    return advance

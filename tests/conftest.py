@@ -1,0 +1,39 @@
+"""Fixtures for every test: a private cache, seeded property tests, and the real data when it is there."""
+
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, on tiny networks
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEWLABEL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data(tmp_path_factory):
+    """``real_data("fer2013")`` unpacks that archive once and returns the folder it was unpacked into."""
+    root = tmp_path_factory.mktemp("real")
+
+    def unpack(name):
+        archive = SHARED_DATA / f"{name}.tar.xz"
+        if not archive.exists():
+            pytest.skip(f"{archive.name} is not at hand")
+        if not (root / name).exists():
+            with tarfile.open(archive) as tar:
+                tar.extractall(root / name, filter="data")
+        return root / name
+
+    return unpack
