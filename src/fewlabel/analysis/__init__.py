@@ -1,0 +1,1 @@
+"""Statistics on arrays: nothing here knows about networks, images or files."""

@@ -1,0 +1,51 @@
+"""Confidence intervals for a share, also when the observations are weighted or come in groups."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+CONFIDENCE = 0.95
+
+
+def lower_bound(right: ArrayLike, count: ArrayLike, risk: float = 1 - CONFIDENCE) -> np.ndarray:
+    """The exact (Clopper-Pearson) one-sided lower bound on a share. Counts may be fractional, and arrays."""
+    right, count = np.asarray(right, float), np.asarray(count, float)
+    bound = special.betaincinv(np.maximum(right, 1e-9), np.maximum(count - right, 0) + 1, risk)
+    return np.where(right > 0, bound, 0.0)
+
+
+def exact_interval(right: float, count: float) -> list[float]:
+    """The two-sided Clopper-Pearson interval, which never covers less often than it claims."""
+    tail = (1 - CONFIDENCE) / 2
+    return [float(lower_bound(right, count, tail)), 1 - float(lower_bound(count - right, count, tail))]
+
+
+def mean_and_variance(values: np.ndarray, groups: ArrayLike | None, weights: np.ndarray) -> tuple[float, float, int]:
+    """A weighted mean, its variance when whole groups are what was sampled, and the number of groups."""
+    shares = weights / weights.sum()
+    mean = float(shares @ values)
+    residuals = np.bincount(group_numbers(groups, len(values)), shares * (values - mean))
+    count = len(residuals)
+    return mean, float(residuals @ residuals) * count / max(count - 1, 1), count
+
+
+def group_numbers(groups: ArrayLike | None, count: int) -> np.ndarray:
+    """Groups renumbered from 0. Without groups, every observation is its own."""
+    return np.arange(count) if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
+
+
+def share_interval(right: np.ndarray, groups: ArrayLike | None, weights: np.ndarray) -> list[float]:
+    """Wilson's interval on the effective sample size, which unequal weights and alike group members both shrink."""
+    share, variance, _ = mean_and_variance(right.astype(float), groups, weights)
+    if variance > 1e-18:
+        size = min(share * (1 - share) / variance, _kish_size(weights))
+    else:  # nothing shows how alike a group's members are, so each group counts once
+        size = _kish_size(np.bincount(group_numbers(groups, len(right)), weights))
+    spread = special.ndtri((1 + CONFIDENCE) / 2) ** 2 / size
+    centre = (share + spread / 2) / (1 + spread)
+    half = np.sqrt(max(spread * share * (1 - share), 0) + spread**2 / 4) / (1 + spread)
+    return [max(float(centre - half), 0.0), min(float(centre + half), 1.0)]
+
+
+def _kish_size(weights: np.ndarray) -> float:
+    return float(weights.sum() ** 2 / (weights @ weights))

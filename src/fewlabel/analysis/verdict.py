@@ -1,0 +1,65 @@
+"""What the scores mean, in plain words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+NEGLIGIBLE = 0.01  # a gain that is surely below one point counts as no help
+COLLAPSED = 0.9  # the share of predictions in one class that looks like a collapse, unless the truth is as lopsided
+
+
+def verdict(
+    scored: Mapping[str, Any] | None, classes: Sequence[str], comparison: Mapping[str, Any] | None = None
+) -> list[str]:
+    """Sentences on a model's ``scores`` and on its ``paired_difference`` from the labels-only baseline."""
+    sentences = [collapse(scored, classes) or chance(scored)] if scored else []
+    if comparison:
+        sentences.append(pool_effect(comparison))
+    return [sentence for sentence in sentences if sentence]
+
+
+def pool_effect(comparison: Mapping[str, Any]) -> str:
+    low, high = comparison["interval"]
+    figures = (
+        f"{100 * comparison['difference']:+.1f} points against labels only "
+        f"(95% interval {100 * low:+.1f} to {100 * high:+.1f})"
+    )
+    if low > 0:
+        return f"The unlabelled images helped: {figures}."
+    if high < 0:
+        return f"The unlabelled images hurt: {figures}. Check that they show the same classes as the labelled ones."
+    if high < NEGLIGIBLE:
+        return f"The unlabelled images did not help: {figures}."
+    return f"Whether the unlabelled images helped cannot be told from noise: {figures}."
+
+
+def chance(scored: Mapping[str, Any]) -> str | None:
+    """A warning if the model is not surely better than guessing, whatever the mix of classes."""
+    present = sum(recall is not None for recall in scored["recall"])
+    if present < 2:
+        return None
+    if scored["balanced_interval"][0] <= 1 / present:
+        return (
+            f"The model cannot be told from chance: its balanced accuracy is {scored['balanced_accuracy']:.1%} on "
+            f"{scored['count']:,} images, and guessing gives {1 / present:.1%}. Check the labels, or add more."
+        )
+    if scored["accuracy"] < scored["majority_rate"]:
+        return (
+            f"The model beats chance, but its accuracy ({scored['accuracy']:.1%}) is below that of always answering "
+            f"the commonest class ({scored['majority_rate']:.1%})."
+        )
+    return None
+
+
+def collapse(scored: Mapping[str, Any], classes: Sequence[str]) -> str | None:
+    """A warning if nearly every image gets one class, including most of those that belong elsewhere."""
+    confusion = np.asarray(scored["confusion"])
+    favourite = int(confusion.sum(0).argmax())
+    others = np.delete(confusion, favourite, axis=0)
+    if not others.sum() or others[:, favourite].sum() < COLLAPSED * others.sum():
+        return None
+    return (
+        f"The model has collapsed to one class: it answers '{classes[favourite]}' for "
+        f"{confusion[:, favourite].sum() / confusion.sum():.0%} of the images."
+    )

@@ -1,0 +1,93 @@
+"""RUN/report.html: one page that opens offline and is safe to send alone."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from fewlabel.analysis.intervals import exact_interval
+from fewlabel.files import write_text
+from fewlabel.progress import duration
+from fewlabel.reports import figures
+
+NAMED_CLASSES = 16  # up to here the confusion matrix is a table with names and counts
+
+_SCORED_ON = {
+    "test": "Test images",
+    "validation": "Validation images",
+    "estimate": "Estimate from the given labels",
+}
+
+
+def write_report(run: Path) -> Path:
+    """Build the report from ``run/result.json``. The user's pictures stay in ``run/report_files``."""
+    result = json.loads((run / "result.json").read_text(encoding="utf-8"))
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fewlabel.reports"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(percent=_percent, number="{:,}".format, duration=duration, setting=_setting)
+    path = run / "report.html"
+    write_text(path, environment.get_template("report.html").render(_view(result)))
+    return path
+
+
+def _view(result: dict[str, Any]) -> dict[str, Any]:
+    baseline = result.get("baseline") or {}
+    scored = [
+        {"key": key, "title": title, "model": result[key], "baseline": baseline.get(key)}
+        for key, title in _SCORED_ON.items()
+        if result.get(key)
+    ]
+    history = result.get("history") or []
+    logged = dict.fromkeys(name for row in history for name in row if name != "step")
+    view = {
+        "result": result,
+        "scored": scored,
+        "classes": _class_rows(result, scored[0] if scored else None),
+        "curves": {name: figures.learning_curve(name, history, baseline.get("history") or []) for name in logged},
+    }
+    if scored:
+        main = scored[0]["model"]
+        view["reliability"] = figures.reliability(main["reliability"])
+        view["confusion"] = _confusion(np.array(main["confusion"]), result["classes"])
+    return view
+
+
+def _class_rows(result: dict[str, Any], scored: dict[str, Any] | None) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = [{"number": index + 1, "name": name} for index, name in enumerate(result["classes"])]
+    for index, row in enumerate(rows):
+        if result.get("pseudo_labels"):
+            row["pseudo_labels"] = round(result["pseudo_labels"][index])
+        if scored and (recall := scored["model"]["recall"][index]) is not None:
+            count = sum(scored["model"]["confusion"][index])
+            row.update(recall=recall, count=count, interval=exact_interval(recall * count, count))
+            if scored["baseline"]:
+                row["baseline"] = scored["baseline"]["recall"][index]
+    if len(rows) > NAMED_CLASSES:  # in a long list, the classes that need attention come first
+        rows.sort(key=lambda row: row.get("recall", 2))
+    return rows
+
+
+def _confusion(confusion: np.ndarray, classes: list[str]) -> dict[str, Any]:
+    shares = confusion / np.maximum(confusion.sum(1, keepdims=True), 1)
+    if len(classes) <= NAMED_CLASSES:
+        return {"counts": confusion.tolist(), "shares": shares.tolist()}
+    mistakes = confusion - np.diag(confusion.diagonal())
+    commonest = zip(*np.unravel_index(np.argsort(-mistakes, axis=None, kind="stable")[:8], shares.shape), strict=True)
+    pairs = [(classes[true], classes[said], int(mistakes[true, said])) for true, said in commonest]
+    return {"map": figures.confusion_map(confusion), "pairs": [pair for pair in pairs if pair[2]]}
+
+
+def _percent(share: float, digits: int = 1) -> str:
+    return f"{share:.{digits}%}"
+
+
+def _setting(value: Any) -> str:
+    """A setting as the page may show it. Of a path, such as a local backbone's, not even the name is shown."""
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    text = str(value)
+    is_local = Path(text).is_absolute() or text.startswith((".", "~")) or "\\" in text or ".py:" in text
+    return "(a local file)" if is_local or ("/" in text and not text.startswith(("hf-hub:", "timm/"))) else text
