@@ -49,7 +49,7 @@ def test_an_image_does_not_depend_on_its_batch(view, count, side):
 @pytest.mark.parametrize("view", random_views(True), ids=name)
 def test_copies_of_one_image_get_different_views(view):
     result = view(noise(1, 32).expand(50, -1, -1, -1), draw(view, 50))
-    assert len(result.unique(dim=0)) > 40
+    assert len(result.unique(dim=0)) > 35  # a weak view has only 162 outcomes at this size
 
 
 @pytest.mark.parametrize("view", random_views(True), ids=name)
