@@ -1,0 +1,96 @@
+"""Choose a threshold so that the labels above it are at least as precise as asked, at 95% confidence."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from fewlabel.analysis.intervals import CONFIDENCE, group_numbers
+
+RISK = 1 - CONFIDENCE
+_GROWTH = 1.03  # each candidate threshold admits this many times more calibration images than the one before
+_STARTS = {2: 0.25, 5: 0.75}  # multiples of ``labels_needed`` at which a share of the risk comes into play
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Images with known labels that were scored exactly as pool images are. One that is barred scores -inf."""
+
+    scores: np.ndarray
+    right: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray
+
+    def counts(self, threshold: float) -> tuple[float, float]:
+        """The right answers from ``threshold`` up, and the wrong ones plus one: Clopper and Pearson's beta law.
+
+        Unequal weights and groups make these effective counts, with the same odds and the same variance of log odds.
+        """
+        numbers = group_numbers(self.groups, len(self.groups))
+        admitted = self.weights * (self.scores >= threshold)
+        right, wrong = np.bincount(numbers, admitted * self.right), np.bincount(numbers, admitted * ~self.right)
+        if not right.any():
+            return 0.0, 1.0
+        typical_weight = np.bincount(numbers, self.weights) @ np.bincount(numbers, self.weights) / self.weights.sum()
+        wrong = np.append(wrong, typical_weight)
+        share = right.sum() / (right.sum() + wrong.sum())
+        variance = right @ right / right.sum() ** 2 + wrong @ wrong / wrong.sum() ** 2
+        return 1 / ((1 - share) * variance), 1 / (share * variance)
+
+    def precision(self, threshold: float) -> float:
+        return float(np.average(self.right, weights=self.weights * (self.scores >= threshold)))
+
+    def risk(self, threshold: float, added: int, precision: float) -> float:
+        """The p-value of "under ``precision`` of the ``added`` pool images from ``threshold`` up are right"."""
+        return 1 - float(self._error_chances(threshold, added, int((1 - precision) * added + 1e-9)).sum())
+
+    def bound(self, threshold: float, added: int) -> float:
+        """The share of the ``added`` images that is right at least, for a threshold that was fixed beforehand."""
+        errors = np.searchsorted(self._error_chances(threshold, added, added).cumsum(), CONFIDENCE)
+        return max(1 - int(errors) / max(added, 1), 0.0)
+
+    def thresholds(self, growth: float = _GROWTH) -> np.ndarray:
+        """Candidates from strict to lenient. They depend on the scores alone, not on which answers are right."""
+        ranked = np.sort(self.scores[np.isfinite(self.scores)])[::-1]
+        if not len(ranked):
+            return ranked
+        sizes = np.geomspace(1, len(ranked), int(math.log(len(ranked), growth)) + 1).round().astype(int)
+        return np.unique(ranked[sizes - 1])[::-1]
+
+    def _error_chances(self, threshold: float, added: int, most: int) -> np.ndarray:
+        """The chances of 0 to ``most`` errors. They are beta-binomial, since a finite pool has luck of its own."""
+        right, wrong = self.counts(threshold)
+        if not right or not added:
+            return np.zeros(most + 1)
+        errors = np.arange(most + 1)
+        ways = -np.log1p(added) - special.betaln(added - errors + 1, errors + 1)
+        return np.exp(ways + special.betaln(errors + wrong, added - errors + right) - special.betaln(wrong, right))
+
+
+def labels_needed(precision: float) -> int:
+    """The fewest images, all of them right, that show ``precision``: 29 for 0.9, 59 for 0.95 and 299 for 0.99."""
+    return math.ceil(math.log(RISK) / math.log(precision))
+
+
+def certify(evidence: Evidence, pool_scores: np.ndarray, precision: float) -> float:
+    """The most lenient threshold that passes a fixed-sequence test, or infinity if none does.
+
+    Thresholds are tested from strict to lenient, and a failure forfeits the risk in hand. So trying many costs nothing,
+    but one early error could end the search. The risk is therefore handed out at a few fixed points, and adds up while
+    the tests pass (Wiens's fallback procedure). The chance of passing any threshold wrongly stays within ``RISK``.
+    """
+    thresholds = evidence.thresholds()
+    sizes = np.array([(evidence.scores >= threshold).sum() for threshold in thresholds])
+    grants = np.zeros(len(thresholds))
+    if len(thresholds):
+        starts = np.searchsorted(sizes, np.array(list(_STARTS)) * labels_needed(precision))
+        np.add.at(grants, np.minimum(starts, len(thresholds) - 1), RISK * np.array(list(_STARTS.values())))
+    chosen, in_hand = np.inf, 0.0
+    for threshold, grant in zip(thresholds, grants, strict=True):
+        in_hand += grant
+        if in_hand and evidence.risk(threshold, int((pool_scores >= threshold).sum()), precision) <= in_hand:
+            chosen = float(threshold)
+        else:
+            in_hand = 0.0
+    return chosen
