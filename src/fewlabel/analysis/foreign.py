@@ -47,7 +47,7 @@ def oddness(features: np.ndarray, labelled: np.ndarray, groups: np.ndarray, rng:
 
 def foreign(measured: np.ndarray, typical: np.ndarray) -> np.ndarray:
     """Which images are, on either measure of ``oddness``, odder than nearly all of the ``typical`` ones (a mask)."""
-    return (measured > np.quantile(measured[typical], TYPICAL, axis=0, method="higher")).any(1)
+    return np.asarray((measured > np.quantile(measured[typical], TYPICAL, axis=0, method="higher")).any(1))
 
 
 def _pool_likeness(features: np.ndarray, labelled: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
