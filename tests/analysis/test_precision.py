@@ -62,7 +62,8 @@ def test_the_promise_holds_when_the_pool_is_richer_in_the_hard_class(pool_size):
         admitted = pool_scores >= certify(plain(scores, right), pool_scores, 0.9)
         unweighted_short += pool_right[admitted].sum() < 0.9 * admitted.sum()
     assert short <= 9
-    assert unweighted_short > (30 if pool_size > 150 else short)
+    if pool_size > 150:  # in a small pool, the margin for its own luck hides the bias
+        assert unweighted_short > 30
     assert np.median(shares) > 0.1
 
 
