@@ -1,0 +1,1 @@
+"""Semi-supervised methods, one file each, and the parts that they share."""

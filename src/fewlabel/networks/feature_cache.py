@@ -1,0 +1,105 @@
+"""A frozen trunk's output for fixed views of images, computed on first use and kept on disk."""
+
+import hashlib
+import time
+import uuid
+from pathlib import Path
+
+import numpy as np
+
+from fewlabel.augment.views import Plain, View
+from fewlabel.data.images import Images
+from fewlabel.draws import generator
+from fewlabel.files import cache_folder, replacing
+from fewlabel.networks.trunk import Trunk, as_batch
+from fewlabel.progress import bar
+
+_SHARD_SECONDS, _SHARD_BYTES = 20.0, 64 << 20  # the most that a kill loses, and that waits in memory
+
+
+class CachedView:
+    """One numbered draw of one view. An image's draw depends on its pixels, never on a run's seed.
+
+    On disk it is a folder of shards that are written once and never changed, so that runs can share it. A shard is
+    a pair of files: the outputs, and then the pixel hashes of its rows.
+    """
+
+    def __init__(self, trunk: Trunk, view: View, number: int) -> None:
+        self.trunk, self.view, self.number = trunk, view, number
+        name = hashlib.sha256(f"{view.recipe} {number}".encode()).hexdigest()[:12]
+        self._folder = cache_folder("features") / trunk.fingerprint / name
+        self._shards: list[np.ndarray] = []
+        self._places: dict[int, tuple[int, int]] = {}
+        for file in sorted(self._folder.glob("[0-9a-f]*.hashes.npy")):
+            self._open(file)
+
+    def _open(self, hashes_file: Path) -> None:
+        try:
+            hashes, outputs = np.load(hashes_file), np.load(_outputs_file(hashes_file), mmap_mode="r")
+        except (OSError, ValueError, EOFError):  # damaged or deleted: its rows are computed again
+            return
+        self._places.update((key, (len(self._shards), row)) for row, key in enumerate(hashes.tolist()))
+        self._shards.append(outputs)
+
+    def missing(self, images: Images) -> np.ndarray:
+        """The positions of the distinct images that are not cached yet."""
+        first = np.sort(np.unique(images.hashes, return_index=True)[1])
+        return first[np.array([key not in self._places for key in images.hashes[first].tolist()], dtype=bool)]
+
+    def fill(self, images: Images, title: str = "Reading images with the backbone") -> None:
+        todo = images[self.missing(images)]
+        if not len(todo):
+            return
+        outputs: list[np.ndarray] = []
+        saved, last_save = 0, time.monotonic()
+        with bar(title, len(todo)) as advance:
+            for start in range(0, len(todo), self.trunk.batch):
+                chunk = todo[start : start + self.trunk.batch]
+                outputs.append(self._compute(chunk))
+                end = start + len(chunk)
+                full = len(outputs) * outputs[0].nbytes > _SHARD_BYTES
+                if end == len(todo) or full or time.monotonic() - last_save > _SHARD_SECONDS:
+                    self._save(todo.hashes[saved:end], np.concatenate(outputs))
+                    outputs, saved, last_save = [], end, time.monotonic()
+                advance(len(chunk))
+
+    def _compute(self, images: Images) -> np.ndarray:
+        batch = as_batch(images.pixels(), self.trunk.engine.device)
+        draws = [generator(key, self.view.recipe, self.number) for key in images.hashes.tolist() if self.view.draws]
+        uniforms = np.array([draw.random(self.view.draws, np.float32) for draw in draws], np.float32)
+        return self.trunk(self.view(batch, uniforms.reshape(len(images), self.view.draws))).cpu().numpy()
+
+    def _save(self, hashes: np.ndarray, outputs: np.ndarray) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        hashes_file = self._folder / f"{uuid.uuid4().hex}.hashes.npy"
+        for file, array in ((_outputs_file(hashes_file), outputs), (hashes_file, hashes)):
+            with replacing(file) as temporary:
+                np.save(temporary, array)
+        self._open(hashes_file)
+
+    def read(self, hashes: np.ndarray) -> np.ndarray:
+        """The float16 outputs for at least one image, all of them cached."""
+        shards, rows = np.array([self._places[key] for key in hashes.tolist()]).T
+        result = np.empty((len(hashes), *self._shards[shards[0]].shape[1:]), np.float16)
+        for shard in np.unique(shards):
+            result[shards == shard] = self._shards[shard][rows[shards == shard]]
+        return result
+
+
+def _outputs_file(hashes_file: Path) -> Path:
+    return hashes_file.with_name(hashes_file.name.replace(".hashes.", ".outputs."))
+
+
+class FeatureCache:
+    """The cached views of one trunk."""
+
+    def __init__(self, trunk: Trunk) -> None:
+        self.trunk = trunk
+        self._views: dict[tuple[View, int], CachedView] = {}
+
+    def view(self, view: View | None = None, number: int = 0) -> CachedView:
+        """By default the plain view, which is the one that prediction uses."""
+        key = (view or Plain(), number)
+        if key not in self._views:
+            self._views[key] = CachedView(self.trunk, *key)
+        return self._views[key]

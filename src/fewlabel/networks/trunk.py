@@ -1,0 +1,98 @@
+"""The frozen part of a network: from stored pixels to what the trained part reads."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fewlabel.errors import FewlabelError
+from fewlabel.networks.backbones import Architecture
+from fewlabel.networks.devices import Engine
+
+
+def as_batch(pixels: np.ndarray, device: torch.device) -> Tensor:
+    """Stored pixels ``[N, H, W, 3]`` as a channels-last uint8 batch ``[N, 3, H, W]``."""
+    return torch.from_numpy(pixels).to(device, non_blocking=True).permute(0, 3, 1, 2)
+
+
+def in_fixed_batches(function: Callable[[Tensor], Tensor], rows: Tensor, batch: int) -> Tensor:
+    """Apply ``function`` in batches of one shape.
+
+    Kernels are chosen by shape and round differently, so only padding makes a row's result exactly independent of
+    the rows that came with it.
+    """
+    results = []
+    for chunk in rows.split(batch):
+        padding = chunk.new_zeros(batch - len(chunk), *chunk.shape[1:])
+        padded = torch.cat([chunk, padding]) if len(padding) else chunk
+        layout = torch.channels_last if padded.ndim == 4 else torch.contiguous_format
+        results.append(function(padded.contiguous(memory_format=layout))[: len(chunk)])
+    return torch.cat(results)
+
+
+class Trunk(nn.Module):
+    """Resizes and normalises uint8 images, then runs the frozen stages, if there are any, in evaluation mode."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, architecture: Architecture, stages: nn.Module | None, engine: Engine) -> None:
+        super().__init__()
+        self.architecture, self.engine = architecture, engine
+        self.stages = stages.to(engine.dtype) if stages is not None else None
+        for name in ("mean", "std"):
+            self.register_buffer(name, 255 * torch.tensor(getattr(architecture, name)).view(3, 1, 1), persistent=False)
+        self.requires_grad_(False).eval().to(engine.device)
+        # Enough rows to fill the processor, and no more, since a single image is padded to this many.
+        self.batch = int(np.clip(2**19 // architecture.size**2, 8, 128)) * (1 if engine.device.type == "cpu" else 8)
+
+    @property
+    def frozen(self) -> bool:
+        """Whether it has weights, and so an output worth caching."""
+        return self.stages is not None
+
+    def normalised(self, images: Tensor) -> Tensor:
+        x = images.float()
+        if x.shape[-1] != (size := self.architecture.size):
+            x = F.interpolate(x, size, mode="bicubic", antialias=x.shape[-1] > size).clamp_(0, 255)
+        return x.sub_(self.mean).div_(self.std)
+
+    @torch.no_grad()
+    def forward(self, images: Tensor) -> Tensor:
+        """The output of frozen stages is rounded to float16 as the cache stores it, cached or not."""
+        if self.stages is None:
+            return self.normalised(images)
+        stages, limit = self.stages, torch.finfo(torch.float16).max
+        output = in_fixed_batches(lambda x: stages(self.normalised(x).to(self.engine.dtype)), images, self.batch)
+        return output.float().clamp_(-limit, limit).half()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Names everything that decides the output: weights, cut point, size, device kind and precision."""
+        described = self.architecture.model_dump_json(), self.stages, self.engine.device.type, self.engine.precision
+        digest = hashlib.sha256(repr(described).encode())
+        for tensor in self.state_dict().values():
+            digest.update(tensor.cpu().flatten().view(torch.uint8).numpy())
+        return digest.hexdigest()[:24]
+
+
+def cut(stages: Sequence[nn.Module], tune: str, inner_layers: int = 0) -> tuple[nn.Module | None, nn.Sequential | None]:
+    """Divide a backbone's stages into the frozen ones and the trained ones."""
+    if tune in ("all", "scratch"):
+        return None, nn.Sequential(*stages)
+    if tune == "head":
+        if not inner_layers:
+            return nn.Sequential(*stages), None
+        from fewlabel.networks.stages import WithInnerLayers
+
+        return WithInnerLayers(stages, inner_layers), None
+    blocks, trained = len(stages) - 2, int(tune.removeprefix("last:"))
+    if blocks < 1:
+        raise FewlabelError("This backbone cannot be cut into blocks. Use --tune head or --tune all.")
+    if trained > blocks:
+        raise FewlabelError(f"--tune {tune} asks for more than this backbone's {blocks} blocks.")
+    return nn.Sequential(*stages[: -trained - 1]), nn.Sequential(*stages[-trained - 1 :])

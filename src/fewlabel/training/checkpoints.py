@@ -1,0 +1,78 @@
+"""Atomic checkpoints, and stopping between steps when the user or a scheduler asks."""
+
+import pickle
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+
+from fewlabel.files import replacing
+from fewlabel.progress import say
+
+_SHORTEST_INTERVAL = 15.0  # seconds
+_SAVING_SHARE = 0.02  # of the time, at most
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> dict[str, Any]: ...
+    def load_state_dict(self, state: Any, /) -> Any: ...
+
+
+class Checkpoint:
+    """Saves and restores its parts all alike. Without a path it does nothing."""
+
+    def __init__(self, path: Path | None, parts: Mapping[str, Stateful]) -> None:
+        self.path, self.parts = path, parts
+        self._due = time.monotonic() + _SHORTEST_INTERVAL
+
+    def restore(self) -> int:
+        """The number of steps already done."""
+        if self.path is None or not self.path.exists():
+            return 0
+        try:
+            saved = torch.load(self.path, map_location="cpu", weights_only=True)
+        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+            say(f"The checkpoint {self.path} is damaged, so this part of the run starts again.")
+            return 0
+        for name, part in self.parts.items():
+            part.load_state_dict(saved[name])
+        return saved["done"]
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def save(self, done: int) -> None:
+        start = time.monotonic()
+        if self.path is not None:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(self.path) as temporary, temporary.open("wb") as file:
+                torch.save({"done": done} | {name: part.state_dict() for name, part in self.parts.items()}, file)
+        self._due = time.monotonic() + max(_SHORTEST_INTERVAL, (time.monotonic() - start) / _SAVING_SHARE)
+
+
+@contextmanager
+def deferred_interrupts() -> Iterator[Callable[[], bool]]:
+    """Yield a function that says whether Ctrl-C or SIGTERM has come. A second one interrupts at once."""
+    asked = False
+
+    def note(*_: object) -> None:
+        nonlocal asked
+        if asked:
+            raise KeyboardInterrupt
+        asked = True
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    previous = {kind: signal.signal(kind, note) for kind in (signal.SIGINT, signal.SIGTERM) if in_main_thread}
+    try:
+        yield lambda: asked
+    finally:
+        for kind, handler in previous.items():
+            signal.signal(kind, handler)
+    if asked:
+        raise KeyboardInterrupt

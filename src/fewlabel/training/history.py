@@ -1,0 +1,42 @@
+"""The learning curves of one training, kept on the device between its points."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fewlabel.errors import FewlabelError
+from fewlabel.methods.step import Step
+
+_POINTS = 50
+
+
+class History:
+    def __init__(self, steps: int, classes: int) -> None:
+        self.points: list[dict[str, float]] = []
+        self.pseudo_labels = torch.zeros(classes)
+        """How often each class was given as a pseudo-label, by weight."""
+        self._interval, self._sums, self._count = math.ceil(steps / _POINTS), dict[str, Tensor](), 0
+
+    def record(self, step: Step, loss: Tensor) -> None:
+        for name, value in (step.figures | {"loss": loss.detach()}).items():
+            self._sums[name] = self._sums[name].to(value.device) + value if name in self._sums else value
+        self._count += 1
+        if step.pseudo_labels is not None:
+            self.pseudo_labels = self.pseudo_labels.to(loss.device).index_add_(0, *step.pseudo_labels)
+        if self._count == self._interval or step.number + 1 == step.total:
+            point = {name: float(total) / self._count for name, total in self._sums.items()}
+            if not math.isfinite(point["loss"]):
+                raise FewlabelError(
+                    f"The loss stopped being a number by step {step.number + 1}. Start a new run with a lower "
+                    "--set learning_rate=..., or with --set precision=float32."
+                )
+            self.points.append({"step": step.number + 1} | point)
+            self._sums, self._count = {}, 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)

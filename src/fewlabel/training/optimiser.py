@@ -1,0 +1,52 @@
+"""The optimiser, its schedule and the weight average."""
+
+import copy
+import math
+from typing import Any
+
+import torch
+from torch import nn
+
+from fewlabel.networks.network import Network
+from fewlabel.training.settings import TrainingSettings
+
+
+def build_optimiser(network: Network, method: nn.Module, settings: TrainingSettings) -> torch.optim.Optimizer:
+    """One fused optimiser. Biases and norm scales, known by their rank, are not decayed."""
+    stages = [network.tail] if network.head_only else list(network.tail.children())
+    rates = [(stage, settings.layer_decay ** (len(stages) - 1 - depth)) for depth, stage in enumerate(stages)]
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for module, rate in [*rates, (network.classifier, settings.head_rate), (method, settings.head_rate)]:
+        for parameter in module.parameters():
+            # The ridge penalty of a head on frozen features would flatten a method's own heads.
+            decayed = parameter.ndim > 1 and not (network.head_only and module is method)
+            groups.setdefault((rate, settings.weight_decay * decayed), []).append(parameter)
+    listed = [{"params": members, "rate": rate, "weight_decay": decay} for (rate, decay), members in groups.items()]
+    options: dict[str, Any] = {"lr": settings.learning_rate, "fused": True}
+    if settings.optimiser == "sgd":
+        return torch.optim.SGD(listed, momentum=0.9, nesterov=True, **options)
+    return (torch.optim.Adam if settings.optimiser == "adam" else torch.optim.AdamW)(listed, **options)
+
+
+def set_learning_rate(optimiser: torch.optim.Optimizer, settings: TrainingSettings, step: int) -> None:
+    """FixMatch's cosine, which ends at a fifth of the peak, after an optional warm-up."""
+    warm = min(1.0, (step + 1) / max(1.0, settings.warmup * settings.steps))
+    rate = settings.learning_rate * warm * math.cos(7 * math.pi * step / (16 * settings.steps))
+    for group in optimiser.param_groups:
+        group["lr"] = rate * group["rate"]
+
+
+class WeightAverage:
+    """An exponential moving average of the weights. Buffers, such as batch norm's statistics, are copied."""
+
+    def __init__(self, network: Network, decay: float) -> None:
+        self.network, self.decay = copy.deepcopy(network).requires_grad_(False).eval(), decay
+        self._weights = list(self.network.parameters()), list(network.parameters())
+        self._buffers = list(self.network.tail.buffers()), list(network.tail.buffers())
+
+    @torch.no_grad()
+    def update(self, step: int) -> None:
+        decay = min(self.decay, (1 + step) / (10 + step))  # or a short run would keep much of its initial weights
+        torch._foreach_lerp_(*self._weights, 1 - decay)  # type: ignore[call-overload]
+        if self._buffers[0]:
+            torch._foreach_copy_(*self._buffers)
