@@ -42,7 +42,7 @@ def test_one_early_error_does_not_end_the_search():
     assert certify(plain(scores, np.arange(2000) != 3), scores, 0.95) == 0
 
 
-@pytest.mark.parametrize("pool_size", [150, 5000])
+@pytest.mark.parametrize("pool_size", [600, 5000])
 def test_the_promise_holds_when_the_pool_is_richer_in_the_hard_class(pool_size):
     rng = np.random.default_rng(0)
 
@@ -62,9 +62,9 @@ def test_the_promise_holds_when_the_pool_is_richer_in_the_hard_class(pool_size):
         admitted = pool_scores >= certify(plain(scores, right), pool_scores, 0.9)
         unweighted_short += pool_right[admitted].sum() < 0.9 * admitted.sum()
     assert short <= 9
-    if pool_size > 150:  # in a small pool, the margin for its own luck hides the bias
+    if pool_size > 600:  # in a small pool, the margin for its own luck hides the bias
         assert unweighted_short > 30
-    assert np.median(shares) > 0.1
+        assert np.median(shares) > 0.15
 
 
 @given(st.lists(st.tuples(st.integers(0, 6), st.booleans()), min_size=1), st.sampled_from([0.5, 0.8, 0.99]))

@@ -81,15 +81,16 @@ def certify(evidence: Evidence, pool_scores: np.ndarray, precision: float) -> fl
     the tests pass (Wiens's fallback procedure). The chance of passing any threshold wrongly stays within ``RISK``.
     """
     thresholds = evidence.thresholds()
-    sizes = np.array([(evidence.scores >= threshold).sum() for threshold in thresholds])
-    grants = np.zeros(len(thresholds))
-    if len(thresholds):
-        starts = np.searchsorted(sizes, np.array(list(_STARTS)) * labels_needed(precision))
-        np.add.at(grants, np.minimum(starts, len(thresholds) - 1), RISK * np.array(list(_STARTS.values())))
+    if not len(thresholds):
+        return np.inf
+    checked, added = ((scores >= thresholds[:, None]).sum(1) for scores in (evidence.scores, pool_scores))
+    sizes = checked * added / (checked + added)  # the luck of both samples counts, so the smaller one governs
+    starts = np.searchsorted(sizes, np.array(list(_STARTS)) * labels_needed(precision))
+    grants = np.bincount(np.minimum(starts, len(sizes) - 1), RISK * np.array(list(_STARTS.values())), len(sizes))
     chosen, in_hand = np.inf, 0.0
-    for threshold, grant in zip(thresholds, grants, strict=True):
+    for threshold, count, grant in zip(thresholds, added, grants, strict=True):
         in_hand += grant
-        if in_hand and evidence.risk(threshold, int((pool_scores >= threshold).sum()), precision) <= in_hand:
+        if in_hand and evidence.risk(threshold, int(count), precision) <= in_hand:
             chosen = float(threshold)
         else:
             in_hand = 0.0
