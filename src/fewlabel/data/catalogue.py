@@ -1,0 +1,115 @@
+"""What every reader returns: a row for each image that a source names, and the means to fetch it."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from xxhash import xxh3_64_intdigest
+
+from fewlabel.data import limits
+from fewlabel.data.pictures import Raw, Unreadable
+
+SCHEMA: dict[str, Any] = {
+    "key": pl.String,  # an absolute path, or "pack#index"
+    "stamp": pl.UInt64,  # changes whenever the image may have; 0 if the image was not found
+    "changed": pl.Int64,  # when its file last changed, in nanoseconds
+    "name": pl.String,  # the path within its source, with forward slashes, for patterns to match
+    "label": pl.String,
+    "label_source": pl.String,
+    "sampled": pl.String,  # names the random sample of a pool that the label was asked for
+    "subject": pl.String,
+    "split": pl.String,  # "train", "validation" or "test"; null in a source without splits
+}
+
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training", "train_set", "training_set", "unlabelled", "unlabeled"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "val_set", "validation_set", "publictest"), "validation"),
+    **dict.fromkeys(("test", "testing", "test_set", "privatetest"), "test"),
+}
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Images with no files of their own, such as the rows of an array or of a Parquet file."""
+
+    name: str
+    version: int
+    count: int
+    fetch: Callable[[int], Raw]
+
+    def rows(self, **columns: Any) -> pl.DataFrame:
+        keys = [f"{self.name}#{index}" for index in range(self.count)]
+        stamps = [xxh3_64_intdigest(key.encode(), self.version) for key in keys]
+        return make_rows(keys, stamp=stamps, **columns)
+
+    @staticmethod
+    def of_file(path: Path, count: int, fetch: Callable[[int], Raw]) -> "Pack":
+        return Pack(str(path), stamp_of(str(path), path.stat()), count, fetch)
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    form: str
+    """How the source was read, in words: "class folders"."""
+    rows: pl.DataFrame
+    packs: Mapping[str, Pack] = field(default_factory=dict)
+    mirror: bool = True
+
+
+def make_rows(keys: Sequence[str] | pl.Series, **columns: Any) -> pl.DataFrame:
+    """Rows in ``SCHEMA``. A column is a sequence, or one value for all rows."""
+    values = {"key": keys, "changed": 0, "label_source": "given", "sampled": "", **columns}
+    full = {name: values[name] for name in SCHEMA if isinstance(values.get(name), list | np.ndarray | pl.Series)}
+    rows = pl.DataFrame([pl.Series(name, column, SCHEMA[name]) for name, column in full.items()])
+    rows = rows.with_columns(pl.lit(values.get(name), SCHEMA[name]).alias(name) for name in SCHEMA if name not in full)
+    return rows.select(list(SCHEMA))
+
+
+def stamp_of(path: str, status: os.stat_result) -> int:
+    """The change time is included because, unlike the modification time, copying tools cannot set it back."""
+    return xxh3_64_intdigest(os.fsencode(f"{path}|{status.st_size}|{status.st_mtime_ns}|{status.st_ctime_ns}"))
+
+
+def file_rows(paths: Sequence[str], **columns: Any) -> pl.DataFrame:
+    """Rows for files that a list names. Keys go through linked folders, so that one file has one key."""
+    real: dict[str, str] = {}
+    keys, stamps, changed = [], [], []
+    for path in paths:
+        folder, name = os.path.split(path)
+        if folder not in real:
+            real[folder] = os.path.realpath(folder).rstrip(os.sep) + os.sep
+        keys.append(key := real[folder] + name)
+        try:
+            status = os.stat(key)  # noqa: PTH116 - pathlib would triple the cost of a large source
+        except OSError:
+            stamps.append(0)
+            changed.append(0)
+        else:
+            stamps.append(stamp_of(key, status))
+            changed.append(status.st_ctime_ns)
+    return make_rows(keys, stamp=stamps, changed=changed, **columns)
+
+
+def fetch(key: str, packs: Mapping[str, Pack], most_bytes: int = limits.IMAGE_BYTES) -> Raw | None:
+    """The image that ``key`` names, still undecoded. None for a file larger than ``most_bytes``."""
+    pack, _, index = key.rpartition("#")
+    if pack in packs and index.isdecimal() and int(index) < packs[pack].count:
+        return packs[pack].fetch(int(index))
+    try:
+        handle = os.open(key, _READING)
+        try:
+            size = os.fstat(handle).st_size
+            if size > limits.IMAGE_BYTES:
+                raise Unreadable(f"more than the limit of {limits.IMAGE_BYTES:,} bytes")
+            return os.read(handle, size) if size <= most_bytes else None
+        finally:
+            os.close(handle)
+    except OSError as error:
+        raise Unreadable("file not found" if isinstance(error, FileNotFoundError) else str(error.strerror)) from error
+
+
+_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)  # never wait on a named pipe

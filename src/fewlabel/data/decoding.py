@@ -1,0 +1,118 @@
+"""Many images to square pixels, on all cores."""
+
+import os
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+from xxhash import xxh3_64_intdigest
+
+from fewlabel.data.catalogue import Pack, fetch
+from fewlabel.data.faces import main_face
+from fewlabel.data.pictures import SMALL_SIDE, Raw, Unreadable, resized, to_pixels
+
+THUMBNAIL = 16
+"""The side of the thumbnail by which images are compared with each other."""
+
+WORKERS = min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+_SMALL_FILE = 8_000  # bytes: below this, decoding takes less time than handing the interpreter to another thread
+_BATCH_BYTES = 8_000_000
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """A row for each image. The other columns mean nothing where there is a problem."""
+
+    pixels: np.ndarray
+    thumbnails: np.ndarray
+    hashes: np.ndarray
+    blank: np.ndarray
+    problems: list[str]
+
+    @staticmethod
+    def empty(count: int, side: int) -> "Decoded":
+        pixels, thumbnails = (np.zeros((count, size, size, 3), np.uint8) for size in (side, THUMBNAIL))
+        return Decoded(pixels, thumbnails, np.zeros(count, np.uint64), np.zeros(count, bool), [""] * count)
+
+    def fill(self, rows: list[int], stack: np.ndarray) -> None:
+        """Put equal-sized pictures into ``rows``."""
+        whole = slice(rows[0], rows[-1] + 1)
+        where = whole if whole.stop - whole.start == len(rows) else rows
+        small = resized(stack, THUMBNAIL, Image.Resampling.BOX)
+        for target, values in (self.pixels, resized(stack, self.pixels.shape[1])), (self.thumbnails, small):
+            if values.ndim == 4:
+                target[where] = values
+            else:
+                for channel in range(3):  # several times faster than broadcasting
+                    target[where, :, :, channel] = values
+        self.hashes[where] = [xxh3_64_intdigest(self.pixels[row].data) for row in rows]
+        middle = small.reshape(len(rows), THUMBNAIL**2, -1)[..., 0]
+        for place in np.flatnonzero(np.ptp(middle, axis=1) < 32):  # no other picture can be that flat
+            self.blank[rows[place]] = stack[place].std(axis=(0, 1)).max() < 1
+
+
+def decode(keys: Sequence[str], packs: Mapping[str, Pack], side: int, faces: bool) -> Iterator[Decoded]:
+    """Decode in order, a batch at a time. With ``faces``, each picture is the photograph's main face."""
+    one_at_a_time = threading.Lock()
+
+    def picture(raw: Raw) -> np.ndarray:
+        return main_face(raw, side) if faces else to_pixels(raw, max(side, SMALL_SIDE))
+
+    def decode_batch(batch: Sequence[str]) -> Decoded:
+        decoded = Decoded.empty(len(batch), side)
+        alike: dict[tuple[int, ...], dict[int, np.ndarray]] = defaultdict(dict)
+
+        def take(row: int, small_only: bool) -> bool:
+            try:
+                raw = fetch(batch[row], packs, _SMALL_FILE) if small_only else fetch(batch[row], packs)
+                if raw is None:
+                    return False
+                pixels = picture(raw)
+            except Unreadable as problem:
+                decoded.problems[row] = str(problem)
+                return True
+            if pixels.size > 3 * 128 * 128:
+                decoded.fill([row], pixels[None])
+            else:
+                alike[pixels.shape][row] = pixels
+            return True
+
+        waiting: Sequence[int] = range(len(batch))
+        if not faces and batch[0].rpartition("#")[0] not in packs:
+            with one_at_a_time:  # threads that take turns on tiny files are slower than one thread alone
+                waiting = [row for row in waiting if not take(row, small_only=True)]
+        for row in waiting:
+            take(row, small_only=False)
+        for pictures in alike.values():
+            rows = sorted(pictures)
+            decoded.fill(rows, np.array([pictures[row] for row in rows]))
+        return decoded
+
+    return in_batches(decode_batch, keys, min(256, _BATCH_BYTES // (3 * side * side)))
+
+
+def in_batches(work: Callable[[Sequence[str]], Result], keys: Sequence[str], most: int) -> Iterator[Result]:
+    """``work`` on each batch of at most ``most`` keys, in order, with only a few results in memory.
+
+    Threads suffice, since the decoders release the interpreter, and they need no ``__main__`` guard.
+    """
+    size = max(1, min(most, len(keys) // (8 * WORKERS)))
+    running: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(WORKERS)
+    try:
+        for start in range(0, len(keys), size):
+            running.append(pool.submit(work, keys[start : start + size]))
+            if len(running) > 2 * WORKERS:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

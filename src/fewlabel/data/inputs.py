@@ -1,0 +1,111 @@
+"""Images for a trained model: to predict on, or to be scored on."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from fewlabel.data import copies, survey
+from fewlabel.data.catalogue import Pack, fetch
+from fewlabel.data.decoding import Decoded, decode, in_batches
+from fewlabel.data.faces import all_faces
+from fewlabel.data.findings import Ledger
+from fewlabel.data.images import Images
+from fewlabel.data.labelling import held_out, part_for
+from fewlabel.data.loading import labelled_images, same_value
+from fewlabel.data.pictures import NO_FACE, Unreadable
+from fewlabel.data.roles import Reader
+from fewlabel.data.screening import decoded, scorable
+from fewlabel.data.settings import DataSettings
+from fewlabel.data.sources import Source, path_of, title_of
+from fewlabel.data.store import Store
+from fewlabel.progress import say
+
+BOX_COLUMNS = ("face", "x", "y", "width", "height")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A row for each input. With faces, a row for each face, and one for each photograph without any."""
+
+    keys: list[str]
+    problems: list[str]
+    """Empty where all is well."""
+    boxes: list[tuple[int, int, int, int, int] | None] | None
+    """With faces, ``BOX_COLUMNS`` for each row that has a face. Faces count from 1, largest first."""
+    images: Images
+    """The rows without a problem, in order."""
+    inputs: int
+    """How many inputs these rows cover."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    keys: list[str]
+    paths: list[Path]
+    """The file or folder that the user named, if any."""
+    side: int
+    faces: bool
+    packs: Mapping[str, Pack]
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def chunks(self, count: int) -> Iterator[Chunk]:
+        """Decode ``count`` inputs at a time. Nothing is kept, in memory or in the store."""
+        for start in range(0, len(self), count):
+            keys = self.keys[start : start + count]
+            yield (
+                self._face_chunk(keys)
+                if self.faces
+                else self._chunk(keys, list(decode(keys, self.packs, self.side, False)))
+            )
+
+    def _chunk(self, keys: list[str], batches: list[Decoded]) -> Chunk:
+        problems = [problem for batch in batches for problem in batch.problems]
+        fine = np.flatnonzero([not problem for problem in problems])
+        pixels, hashes = np.concatenate([b.pixels for b in batches]), np.concatenate([b.hashes for b in batches])
+        images = Images.unlabelled(np.array(keys, object)[fine], hashes[fine], self.side, [pixels], 0 * fine, fine)
+        return Chunk(keys, problems, None, images, len(keys))
+
+    def _face_chunk(self, keys: list[str]) -> Chunk:
+        def crop(batch: Sequence[str]) -> tuple[Decoded, list[tuple[int, int, int, int, int] | None]]:
+            try:
+                raw = fetch(batch[0], self.packs)
+                faces, problem = [] if raw is None else all_faces(raw, self.side), NO_FACE
+            except Unreadable as error:
+                faces, problem = [], str(error)
+            if not faces:
+                return replace(Decoded.empty(1, self.side), problems=[problem]), [None]
+            rows = Decoded.empty(len(faces), self.side)
+            for row, (_, picture) in enumerate(faces):
+                rows.fill([row], picture[None])
+            return rows, [(number, *box) for number, (box, _) in enumerate(faces, 1)]
+
+        found = list(in_batches(crop, keys, most=1))
+        row_keys = [key for key, (_, boxes) in zip(keys, found, strict=True) for _ in boxes]
+        chunk = self._chunk(row_keys, [rows for rows, _ in found])
+        return replace(chunk, boxes=[box for _, boxes in found for box in boxes], inputs=len(keys))
+
+
+def open_images(source: Source, settings: DataSettings, side: int) -> Inputs:
+    """Every image of a source, whatever its label or split."""
+    reader = Reader(settings)
+    keys = reader.read(source, "input")["key"].unique(maintain_order=True).to_list()
+    path = path_of(source)
+    return Inputs(keys, [path] if path else [], side, settings.faces, reader.packs)
+
+
+def load_labelled(source: Source, classes: Sequence[str], settings: DataSettings, side: int) -> Images:
+    """What a run would take from ``source`` as its test set, with labels that index ``classes``."""
+    reader, ledger, title = Reader(settings), Ledger(), title_of(source)
+    rows = held_out(part_for("test", reader.read(source, "test"), title), classes, settings, "test", title, ledger)
+    store = Store(reader.packs, side, settings.faces)
+    rows = decoded(rows, store, settings)
+    survey.note_unusable([rows], ledger)
+    rows = scorable(rows, "test", ledger)
+    for finding in ledger.findings:
+        say(f"{finding['message']} Action: {finding['action']}.")
+    groups = copies.clusters(len(rows), np.concatenate([same_value(rows["hash"]), same_value(rows["subject"])]))
+    return replace(labelled_images(rows, store, list(classes)), groups=groups)

@@ -1,0 +1,121 @@
+"""The first look at the sources: enough to refuse bad input and to plan a run, with next to nothing decoded."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from xxhash import xxh3_128
+
+from fewlabel.data.catalogue import fetch
+from fewlabel.data.decoding import WORKERS, decode
+from fewlabel.data.loading import Data, load
+from fewlabel.data.pictures import Unreadable, size_of
+from fewlabel.data.roles import DRAWABLE, Roles, Sources, assign_roles
+from fewlabel.data.settings import DataSettings
+from fewlabel.data.sources import Source, path_of
+from fewlabel.errors import FewlabelError
+
+__all__ = ["Counts", "Data", "Listing", "Source", "Sources", "list_sources"]
+
+_FACE_SIDE = 224  # a face in an ordinary photograph seldom has fewer pixels, and no backbone of ours wants more
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Images in each role, before any is found unreadable or a copy."""
+
+    labelled: int
+    pool: int
+    validation: int
+    test: int
+
+
+class Listing:
+    def __init__(self, roles: Roles, settings: DataSettings, paths: list[Path]) -> None:
+        self._roles, self._settings = roles, settings
+        self.classes = roles.classes
+        self.mirror = roles.mirror
+        """False where a mirror image would mean something else, as with digits."""
+        self.paths = paths
+        """Every file and folder that the user named as input."""
+
+    @cached_property
+    def counts(self) -> Counts:
+        roles, labelled = self._roles, self._roles.labelled
+        if (wanted := self._settings.labels_per_class) is not None:
+            labelled = labelled.filter(~DRAWABLE | (pl.col("luck").rank().over("label", DRAWABLE) <= wanted))
+        pool = roles.pool.join(labelled, on="key", how="anti")
+        return Counts(len(labelled), len(pool), len(roles.validation), len(roles.test))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when a file, a label or a split does."""
+        digest = xxh3_128()
+        for rows in self._roles.labelled, self._roles.pool, self._roles.validation, self._roles.test:
+            facts = rows.select("key", "stamp", "label", "label_source", "sampled", "subject").sort("key")
+            digest.update(facts.write_csv().encode())
+        return digest.hexdigest()
+
+    @cached_property
+    def natural_side(self) -> int:
+        """The side of a square with the area of a typical training image."""
+        if self._settings.faces:
+            return _FACE_SIDE
+        sides = []
+        for keys in self._training_keys(15):
+            for key in keys:
+                with suppress(Unreadable):
+                    if (raw := fetch(key, self._roles.packs)) is not None:
+                        sides.append(np.prod(size_of(raw)) ** 0.5)
+            if sides:
+                break
+        return max(1, round(np.median(sides)))
+
+    def sample(self, count: int, side: int) -> np.ndarray:
+        """The pixels of ``count`` training images, some of them repeated if there are fewer."""
+        pictures: list[np.ndarray] = []
+        for keys in self._training_keys(count):
+            for batch in decode(keys, self._roles.packs, side, self._settings.faces):
+                pictures += [
+                    pixels for pixels, problem in zip(batch.pixels, batch.problems, strict=True) if not problem
+                ]
+            if pictures:
+                break
+        return np.stack([pictures[number % len(pictures)] for number in range(count)])
+
+    def seconds_per_image(self, side: int) -> float:
+        """The wall-clock cost of decoding one image that is not in the store yet, measured on a few."""
+        self.sample(1, side)  # pays for imports
+        count, seconds = WORKERS, 0.0
+        for size in WORKERS, 8 * WORKERS, 128 * WORKERS:
+            keys, start = next(self._training_keys(size)), time.perf_counter()
+            count = sum(len(batch.problems) for batch in decode(keys, self._roles.packs, side, self._settings.faces))
+            if (seconds := time.perf_counter() - start) > 0.05:
+                break
+        return seconds / count
+
+    def load(self, side: int, pool_limit: int | None = None) -> Data:
+        """Decode and check the labelled, validation and test images, and the first ``pool_limit`` of the pool."""
+        return load(self._roles, self._settings, side, pool_limit)
+
+    def _training_keys(self, count: int) -> Iterator[list[str]]:
+        """A seeded sample of the training images; then others, for a caller who could read none of those."""
+        labelled, pool = self._roles.labelled.sort("luck")["key"], self._roles.pool["key"]
+        from_pool = min(len(pool), count * len(pool) // (len(pool) + len(labelled)))
+        yield sorted([*labelled.head(count - from_pool), *pool.head(from_pool)])
+        for start in range(0, min(len(labelled), 1000), 20):
+            yield labelled.slice(start, 20).to_list()
+        problem = next(decode([labelled[0]], self._roles.packs, 8, self._settings.faces)).problems[0]
+        raise FewlabelError(f"None of the labelled images can be used. For example, {labelled[0]}: {problem}.")
+
+
+def list_sources(sources: Sources, settings: DataSettings, seed: int) -> Listing:
+    roles = assign_roles(sources, settings, seed)
+    named = (*sources.labelled, *sources.unlabelled, sources.validation, sources.test)
+    paths = [path for source in named if source is not None and (path := path_of(source)) is not None]
+    return Listing(roles, settings, paths + ([Path(settings.images).resolve()] if settings.images else []))

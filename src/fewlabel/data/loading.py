@@ -1,0 +1,153 @@
+"""Decoding what a run will use, and leaving out what would spoil its result."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fewlabel.data import copies, survey
+from fewlabel.data.findings import Exclusion, Finding, Ledger
+from fewlabel.data.foreignness import note_foreignness
+from fewlabel.data.images import Images
+from fewlabel.data.labelling import class_numbers, listed
+from fewlabel.data.roles import DRAWABLE, Roles, refuse_short_classes
+from fewlabel.data.screening import FINE, Screen, among, decoded, flag, scorable
+from fewlabel.data.settings import DataSettings
+from fewlabel.data.store import Store
+from fewlabel.data.tables import write_rows
+from fewlabel.errors import FewlabelError
+
+
+@dataclass(frozen=True)
+class Data:
+    classes: list[str]
+    labelled: Images
+    pool: Images
+    """Without labels, in seeded random order."""
+    validation: Images
+    test: Images
+    hidden_labels: np.ndarray
+    """The class of each pool image, or -1 if it is unknown. For diagnostics only."""
+    labelled_in_pool: np.ndarray
+    """Whether each labelled image, or an exact copy of it, also lies in a source named as unlabelled."""
+    pool_total: int
+    """The size of the whole pool, used or not, less the images that were found unfit."""
+    excluded: list[Exclusion]
+    findings: list[Finding]
+
+    def write_excluded(self, path: Path) -> None:
+        write_rows(path, ("path", "role", "reason"), self.excluded)
+
+
+def load(roles: Roles, settings: DataSettings, side: int, pool_limit: int | None) -> Data:
+    store, ledger = Store(roles.packs, side, settings.faces), roles.ledger.copy()
+    test, validation = decoded(roles.test, store, settings), decoded(roles.validation, store, settings)
+    if settings.drop_leaks:  # or test images would help to choose the model
+        validation = flag(validation, among(test.filter(FINE)["hash"]), "an exact copy of a test image")
+    held = {"validation": scorable(validation, "validation", ledger), "test": scorable(test, "test", ledger)}
+    screen = Screen(store, settings, roles.classes, pl.concat(held.values()))
+
+    tried = _draw(roles, settings, screen)
+    labelled = tried.filter(FINE)
+    _refuse_empty_classes(tried, roles.classes)
+    rest = roles.pool.filter(~pl.col("key").is_in(tried["key"].implode()))
+    sampled = screen.pool(screen.examine(rest if pool_limit is None else rest.head(pool_limit)), labelled)
+    pool = sampled.filter(FINE)
+    ledger.exclude(tried.filter(~FINE), "labelled")
+    ledger.exclude(sampled.filter(~FINE), "pool")
+
+    survey.note_unusable([tried, sampled, validation, test], ledger)
+    survey.note_copies(tried, sampled, held, settings, ledger)
+    survey.note_subjects(tried, sampled, held, ledger)
+    if settings.check_rare:
+        survey.note_rare_classes(labelled, ledger)
+
+    parts = [labelled, pool.with_columns(label=pl.lit(None, pl.String), sampled=pl.lit("")), *held.values()]
+    groups = np.split(_groups(parts, store, roles.classes, settings, ledger), np.cumsum([len(part) for part in parts]))
+    images = [replace(labelled_images(rows, store, roles.classes), groups=groups[n]) for n, rows in enumerate(parts)]
+    if settings.check_foreign and roles.pool_is_named:
+        note_foreignness(images[0], images[1], ledger)
+
+    in_pool = pl.col("key").is_in(roles.pool["key"].implode()) | among(sampled["hash"])
+    return Data(
+        classes=roles.classes,
+        labelled=images[0],
+        pool=images[1],
+        validation=images[2],
+        test=images[3],
+        hidden_labels=class_numbers(pool, roles.classes).to_numpy(),
+        labelled_in_pool=labelled.select(in_pool & roles.pool_is_named).to_series().to_numpy(),
+        pool_total=len(rest) - len(sampled) + len(pool),
+        excluded=ledger.excluded,
+        findings=ledger.findings,
+    )
+
+
+def labelled_images(rows: pl.DataFrame, store: Store, classes: list[str]) -> Images:
+    images = replace(store.images(rows), sampled=rows["sampled"].to_numpy())
+    return images.with_labels(class_numbers(rows, classes).to_numpy(), rows["label_source"].to_numpy())
+
+
+def _draw(roles: Roles, settings: DataSettings, screen: Screen) -> pl.DataFrame:
+    """Every labelled row that was tried. Those without a problem are the labels to train on.
+
+    Under ``labels_per_class``, more are tried until each class has enough. The labels of the others are never read.
+    """
+    wanted = settings.labels_per_class
+    if wanted is None:
+        return screen.labelled(screen.examine(roles.labelled))
+    examined = screen.examine(roles.labelled.filter(~DRAWABLE))
+    waiting = roles.labelled.filter(DRAWABLE).sort("luck")
+    counts = dict.fromkeys(roles.classes, 0)
+    while True:
+        lacking = pl.col("label").replace_strict({name: wanted - count for name, count in counts.items()})
+        is_next = pl.int_range(pl.len()).over("label") < lacking
+        if (more := waiting.filter(is_next)).is_empty():
+            refuse_short_classes(counts, wanted, "usable")
+            return screen.labelled(examined).sort("key")
+        examined, waiting = pl.concat([examined, screen.examine(more)]), waiting.filter(~is_next)
+        usable = screen.labelled(examined).filter(FINE, DRAWABLE)
+        counts = dict.fromkeys(roles.classes, 0) | dict(usable["label"].value_counts().rows())
+
+
+def _refuse_empty_classes(tried: pl.DataFrame, classes: list[str]) -> None:
+    if empty := sorted(set(classes) - set(tried.filter(FINE)["label"].unique())):
+        key, problem = tried.filter(pl.col("label") == empty[0]).select("key", "problem").row(0)
+        raise FewlabelError(f"No usable labelled image is left of: {listed(empty)}. For example, {key}: {problem}.")
+
+
+def _groups(
+    parts: list[pl.DataFrame], store: Store, classes: list[str], settings: DataSettings, ledger: Ledger
+) -> np.ndarray:
+    """A group for each row of the labelled, pool, validation and test ``parts``, one after the other."""
+    rows = pl.concat([part.select("key", "hash", "segment", "place", "subject", "label") for part in parts])
+    training = len(parts[0]) + len(parts[1])
+    links = [same_value(rows["hash"])]
+    if settings.near_copies:
+        near = copies.near_pairs(store.thumbnails(rows))
+        cluster = copies.clusters(len(rows), near)
+        # Only training labels may shape the training folds, and only held-out labels the held-out groups.
+        labels, is_training = class_numbers(rows, classes).to_numpy(), np.arange(len(rows)) < training
+        generic = np.where(
+            is_training,
+            copies.look_alikes(cluster, np.where(is_training, labels, -1)),
+            copies.look_alikes(cluster, np.where(is_training, -1, labels)),
+        )
+        links.append(near[~generic[near].any(axis=1)])
+        distinct = len(np.unique(copies.clusters(len(rows), np.concatenate(links))[:training]))
+        count = rows["hash"].head(training).n_unique() - distinct
+        ledger.note(
+            "near_copies", count, "{n} training images are near copies of another.", "kept, in one fold with it"
+        )
+        message = "{n} labelled images look almost the same as most of their class. If they are frames of one "
+        message += "recording, an estimate from them is too high."
+        ledger.note("uniform_classes", int(generic[: len(parts[0])].sum()), message, "not treated as copies")
+    return copies.clusters(len(rows), np.concatenate([*links, same_value(rows["subject"])]))
+
+
+def same_value(values: pl.Series) -> np.ndarray:
+    """Pairs of places that connect all the places with one value."""
+    table = values.to_frame("value").with_row_index().drop_nulls()
+    pairs = table.filter(pl.col("value").is_duplicated()).select("index", first=pl.col("index").min().over("value"))
+    return pairs.to_numpy().astype(np.int64).reshape(-1, 2)

@@ -1,0 +1,122 @@
+"""Sources that are Python objects: arrays, lists of images, ``(images, labels)`` pairs and torch-style data sets."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from xxhash import xxh3_64
+
+from fewlabel.data.catalogue import Catalogue, Pack, file_rows
+from fewlabel.data.pictures import Unreadable, full_scale, scaled_to_bytes, to_pixels
+from fewlabel.data.tables import IN_MEMORY, as_text
+from fewlabel.errors import FewlabelError
+
+_CHANNELS = (1, 3, 4)
+
+
+def read_memory(source: Any) -> Catalogue:
+    images, *given = source if _is_pair(source) else (source,)
+    names = getattr(images, "classes", None)
+    if _is_image(images):
+        images = [images]
+    if isinstance(images, Mapping) or not (hasattr(images, "__len__") and hasattr(images, "__getitem__")):
+        raise FewlabelError(f"Cannot read images from a {type(images).__name__}. Give a path, an array or a list.")
+    if not len(images):
+        raise FewlabelError("There are no images in the array or list that was given.")
+    columns = {}
+    for name, values in zip(("label", "subject"), given, strict=False):
+        if len(values) != len(images):
+            raise FewlabelError(f"There are {len(images):,} images but {len(values):,} {name}s.")
+        columns[name] = [_label(value, names if name == "label" else None) for value in values]
+    if isinstance(images, list | tuple) and all(isinstance(item, str | os.PathLike) for item in images):
+        paths = [os.path.abspath(item) for item in images]  # noqa: PTH100 - a linked file keeps its own name
+        return Catalogue(
+            "a list of files", file_rows(paths, name=[path.replace(os.sep, "/") for path in paths], **columns)
+        )
+
+    white = None
+    if hasattr(images, "shape"):  # one scale for the whole array, or its darkest pictures would be brightened
+        images = _as_array(images)
+        white = full_scale(images) if images.dtype.kind in "fiub" else None
+
+    digest, labels = xxh3_64(), []
+    for index in range(len(images)):
+        image, label = _parts(images[index])
+        labels.append(_label(label, names))
+        try:
+            pixels = _pixels(image, white)
+        except Unreadable:
+            continue
+        digest.update(repr((index, pixels.shape)).encode() + pixels.tobytes())
+    name = f"{IN_MEMORY}{digest.hexdigest()}"
+    pack = Pack(name, 0, len(images), lambda index: _pixels(_parts(images[index])[0], white))
+    return Catalogue("images in memory", pack.rows(**{"label": labels, **columns}), {name: pack})
+
+
+def _is_pair(source: Any) -> bool:
+    """``(images, labels)`` or ``(images, labels, subjects)``, as against a tuple of two or three images."""
+    if not (isinstance(source, tuple) and len(source) in (2, 3) and hasattr(source[1], "__len__")):
+        return False
+    second = source[1]
+    if isinstance(second, str) or (hasattr(second, "shape") and tuple(second.shape[1:]) not in ((), (1,))):
+        return False
+    return not any(_is_image(item) for item in second)
+
+
+def _is_image(item: Any) -> bool:
+    shape = tuple(getattr(item, "shape", ()))
+    return (
+        isinstance(item, Image.Image)
+        or (len(shape) == 2 and shape[1] > 1)
+        or (len(shape) == 3 and shape[2] in _CHANNELS)
+    )
+
+
+def _parts(item: Any) -> tuple[Any, Any]:
+    """The image and the label of a data set's item."""
+    if isinstance(item, Mapping):
+        return item.get("image", item.get("img")), item.get("label")
+    if isinstance(item, tuple | list) and item and (isinstance(item[0], Image.Image) or hasattr(item[0], "shape")):
+        return item[0], item[1] if len(item) > 1 else None
+    return item, None
+
+
+def _label(value: Any, names: Sequence[str] | None) -> str | None:
+    """None, NaN, an empty string and -1 (as in scikit-learn) all mean unlabelled."""
+    if hasattr(value, "shape") and np.prod(value.shape) != 1:
+        raise FewlabelError("Each label must be one name or number, not an array.")
+    value = value.item() if hasattr(value, "item") else value
+    if value == -1:
+        return None
+    if names is not None and isinstance(value, int) and 0 <= value < len(names):
+        value = names[value]
+    return as_text(value).strip() or None
+
+
+def _as_array(values: Any) -> np.ndarray:
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+
+
+def _pixels(image: Any, white: int | None) -> np.ndarray:
+    if isinstance(image, Image.Image):
+        return to_pixels(image, 0)
+    values = _as_array(image)
+    if values.ndim == 3 and values.shape[2] not in _CHANNELS:
+        values = values.transpose(1, 2, 0)  # channels first, as torch has them
+    shaped = values.ndim == 2 or (values.ndim == 3 and values.shape[2] in _CHANNELS)
+    if not (shaped and values.size and values.dtype.kind in "fiub"):
+        raise FewlabelError(
+            f"Cannot read {values.dtype} values of shape {values.shape} as an image. An image is a PIL image, or "
+            "numbers of shape (height, width), (height, width, channels) or (channels, height, width)."
+        )
+    if values.dtype != np.uint8:
+        if not np.isfinite(values).all():
+            raise Unreadable("pixel values that are not numbers")
+        if values.min() < -0.01:
+            raise FewlabelError("Pixel values must run from 0 to 1 or from 0 to 255. Leave out any normalisation.")
+        values = scaled_to_bytes(values, white or full_scale(values))
+    if values.ndim == 3 and values.shape[2] == 4:
+        return to_pixels(Image.fromarray(values), 0)
+    return values[..., 0] if values.ndim == 3 and values.shape[2] == 1 else values

@@ -1,0 +1,60 @@
+"""Data sets that anyone may download, by name."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+from fewlabel.errors import FewlabelError
+from fewlabel.files import cache_folder
+from fewlabel.progress import say
+
+TINY_IMAGENET = {"url": "http://cs231n.stanford.edu/tiny-imagenet-200.zip", "md5": "90528d7ca1a48142e341f4ef8d21d0de"}
+
+
+def _cifar10(folder: str) -> None:
+    from torchvision.datasets import CIFAR10
+
+    CIFAR10(folder, download=True)
+
+
+def _cifar100(folder: str) -> None:
+    from torchvision.datasets import CIFAR100
+
+    CIFAR100(folder, download=True)
+
+
+def _svhn(folder: str) -> None:
+    from torchvision.datasets import SVHN
+
+    for split in ("train", "test"):
+        SVHN(folder, split, download=True)
+
+
+def _tiny_imagenet(folder: str) -> None:
+    from torchvision.datasets.utils import download_and_extract_archive
+
+    download_and_extract_archive(download_root=folder, **TINY_IMAGENET)
+
+
+NAMES: dict[str, Callable[[str], None]] = {
+    "cifar10": _cifar10,
+    "cifar100": _cifar100,
+    "svhn": _svhn,
+    "tiny-imagenet": _tiny_imagenet,
+}
+
+
+def download(name: str) -> Path:
+    """The folder of the named data set, which is fetched into the cache, and its checksum tested, the first time."""
+    folder = cache_folder("datasets").resolve() / name
+    done = folder / ".complete"
+    with FileLock(folder.with_suffix(".lock")):
+        if not done.exists():
+            say(f"Downloading {name} into {folder}")
+            try:
+                NAMES[name](str(folder))
+            except (OSError, RuntimeError) as error:
+                raise FewlabelError(f"Cannot download {name}: {error}. Name a folder that holds it instead.") from error
+            done.touch()
+    return folder

@@ -1,0 +1,120 @@
+"""Finding the image files under a folder."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from fewlabel.data import limits
+from fewlabel.data.catalogue import make_rows, stamp_of
+from fewlabel.data.pictures import starts_like_image
+from fewlabel.errors import FewlabelError
+from fewlabel.files import MARKER
+
+IMAGE_ENDINGS = (
+    *(".jpg", ".png", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
+    *(".heic", ".heif", ".avif", ".pgm", ".ppm"),
+)
+_NEVER_IMAGES = (  # camera raw files start like TIFF, but hold no finished picture
+    *(".npy", ".json", ".xml", ".csv", ".xmp", ".aae"),
+    *(".dng", ".cr2", ".nef", ".arw", ".pef", ".srw"),
+)
+_CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "__pycache__")
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith((".", "~$")) or name in _CLUTTER
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """The visible folders directly in ``folder``, without our own runs and caches."""
+    try:
+        with os.scandir(folder) as entries:
+            found = [Path(entry) for entry in entries if not is_clutter(entry.name) and _is_folder(entry)]
+        return sorted(path for path in found if not os.path.exists(path / MARKER))  # noqa: PTH110 - never raises
+    except OSError:
+        return []
+
+
+def scan(root: Path) -> pl.DataFrame:
+    """A catalogue row for each image under ``root``, a resolved path, sorted by name.
+
+    Each real folder is visited once. Links are followed last, so a link never renames a folder that is there anyway.
+    """
+    seen = {str(folder) for folder in root.parents}
+    folders = deque([(str(root), "")])
+    links: deque[tuple[str, str]] = deque()
+    keys: list[str] = []
+    names: list[str] = []
+    stamps: list[int] = []
+    changed: list[int] = []
+    while folders or links:
+        folder, prefix = (folders or links).popleft()
+        if folder in seen or (prefix and os.path.exists(f"{folder}{os.sep}{MARKER}")):  # noqa: PTH110
+            continue
+        seen.add(folder)
+        if prefix.count("/") > limits.FOLDER_DEPTH:
+            raise FewlabelError(f"{root} has folders nested deeper than the limit of {limits.FOLDER_DEPTH}.")
+        start = folder.rstrip(os.sep) + os.sep
+        inner = []
+        with _entries(folder) as entries:
+            for entry in entries:
+                name = entry.name
+                if is_clutter(name):
+                    continue
+                if _is_folder(entry):
+                    inner.append((name, entry.is_symlink()))
+                elif name.lower().endswith(IMAGE_ENDINGS) or _is_misnamed_image(start + name, entry):
+                    keys.append(key := start + name)
+                    names.append(prefix + name)
+                    try:
+                        status = entry.stat()
+                        stamps.append(stamp_of(key, status))
+                        changed.append(status.st_ctime_ns)
+                    except OSError:  # a broken link, which will be listed as unreadable
+                        stamps.append(0)
+                        changed.append(0)
+        for name, is_link in sorted(inner):
+            (links if is_link else folders).append((os.path.realpath(start + name), f"{prefix}{name}/"))
+    return make_rows(_as_unicode(keys), name=_as_unicode(names), stamp=stamps, changed=changed).sort("name")
+
+
+@contextmanager
+def _entries(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
+    """List through an open handle where the system allows it, which spares each ``stat`` a walk down the path."""
+    handle = None
+    try:
+        handle = os.open(folder, os.O_RDONLY) if os.scandir in os.supports_fd else None
+        with os.scandir(folder if handle is None else handle) as entries:
+            yield entries
+    except OSError as error:
+        raise FewlabelError(f"Cannot list the folder {folder}: {error.strerror}.") from error
+    finally:
+        if handle is not None:
+            os.close(handle)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link that leads back to itself
+        return False
+
+
+def _is_misnamed_image(path: str, entry: os.DirEntry[str]) -> bool:
+    try:
+        if path.lower().endswith(_NEVER_IMAGES) or not entry.is_file():
+            return False
+        with Path(path).open("rb") as file:
+            return starts_like_image(file.read(12))
+    except OSError:
+        return False
+
+
+def _as_unicode(names: list[str]) -> list[str]:
+    """A name that is not valid Unicode cannot stand in a table. Made valid, it is listed as a file not found."""
+    joined = "\0".join(names)
+    return names if joined.isascii() else joined.encode(errors="replace").decode().split("\0")

@@ -1,0 +1,86 @@
+"""Which decoded images may be trained on. A row that may not gets its reason in the column ``problem``."""
+
+import numpy as np
+import polars as pl
+
+from fewlabel.data import copies
+from fewlabel.data.findings import Ledger
+from fewlabel.data.labelling import class_numbers, vote
+from fewlabel.data.settings import DataSettings
+from fewlabel.data.store import Store
+from fewlabel.errors import FewlabelError
+
+FINE = pl.col("problem") == ""
+
+
+def flag(rows: pl.DataFrame, condition: pl.Expr, reason: str) -> pl.DataFrame:
+    """The first reason given for a row stands."""
+    return rows.with_columns(problem=pl.when(FINE & condition).then(pl.lit(reason)).otherwise("problem"))
+
+
+def among(hashes: pl.Series) -> pl.Expr:
+    return pl.col("hash").is_in(hashes.implode())
+
+
+def decoded(rows: pl.DataFrame, store: Store, settings: DataSettings) -> pl.DataFrame:
+    """``rows`` with the store's columns, and ``readable``, which later problems leave as it is."""
+    rows = store.add(rows).with_columns(readable=FINE)
+    if not settings.skip_unreadable and len(failed := rows.filter(~FINE)):
+        key, problem = failed.select("key", "problem").row(0)
+        raise FewlabelError(f"Cannot use {key}: {problem}. There are {len(failed):,} such, and skip_unreadable is off.")
+    return rows
+
+
+def scorable(rows: pl.DataFrame, role: str, ledger: Ledger) -> pl.DataFrame:
+    """Test and validation images are scored as given, blank or repeated, so that scores compare with others'."""
+    ledger.exclude(rows.filter(~FINE), role)
+    if len(rows) and not rows["readable"].any():
+        key, problem = rows.select("key", "problem").row(0)
+        raise FewlabelError(f"None of the {role} images can be used. For example, {key}: {problem}.")
+    return rows.filter(FINE)
+
+
+class Screen:
+    """Judges training images against each other and against the held-out ones."""
+
+    def __init__(self, store: Store, settings: DataSettings, classes: list[str], held_out: pl.DataFrame) -> None:
+        self._store, self._settings, self._held_out = store, settings, held_out
+        self._thumbnails = store.thumbnails(held_out if settings.near_copies else held_out.clear())
+        cluster = copies.clusters(len(self._thumbnails), copies.near_pairs(self._thumbnails))
+        self._generic = copies.look_alikes(cluster, class_numbers(held_out, classes).to_numpy()[: len(cluster)])
+
+    def examine(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Decode ``rows``, and add ``likeness``: how close each comes to a held-out image."""
+        rows = decoded(rows, self._store, self._settings)
+        verdicts, closest = copies.likeness(self._store.thumbnails(rows.filter(FINE)), self._thumbnails).T
+        if len(self._generic):
+            verdicts = np.where((verdicts == copies.NEAR) & self._generic[closest], copies.UNLIKE, verdicts)
+        likeness = np.zeros(len(rows), np.int64)
+        likeness[rows["readable"].to_numpy()] = verdicts
+        rows = rows.with_columns(likeness=likeness)
+        if self._settings.drop_leaks:
+            rows = flag(rows, among(self._held_out["hash"]), "an exact copy of a test or validation image")
+            rows = flag(rows, pl.col("likeness") == copies.SAME, "a resized or re-saved test or validation image")
+        return flag(rows, pl.col("blank"), "a blank image") if self._settings.drop_blank else rows
+
+    def labelled(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Settle exact copies among examined rows. Near copies cost no label."""
+        repeated = FINE & pl.col("hash").is_duplicated()
+        voted = vote(rows.filter(repeated), "hash")
+        if self._settings.drop_conflicts:
+            lost = voted.filter(~pl.col("wins"), pl.col("disputed") | ~pl.col("counts"))["key"]
+            rows = flag(rows, pl.col("key").is_in(lost.implode()), "an exact copy of it has another label")
+        if self._settings.drop_copies:
+            rows = flag(
+                rows, ~pl.struct("hash", "label", "problem").is_first_distinct(), "an exact copy of another image"
+            )
+        return rows
+
+    def pool(self, rows: pl.DataFrame, labelled: pl.DataFrame) -> pl.DataFrame:
+        """A pool image costs no label, so here a near copy of a held-out image is reason enough."""
+        if self._settings.drop_leaks:
+            rows = flag(rows, pl.col("likeness") == copies.NEAR, "a near copy of a test or validation image")
+        if self._settings.drop_copies:
+            rows = flag(rows, among(labelled["hash"]), "an exact copy of a labelled image")
+            rows = flag(rows, ~pl.col("hash").is_first_distinct(), "an exact copy of another image")
+        return rows

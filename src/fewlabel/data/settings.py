@@ -1,0 +1,42 @@
+"""Every setting that governs how sources are read and checked."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _as_list(value: object) -> object:
+    """Let ``drop_classes=a,b`` stand for ``["a", "b"]``, which a shell makes awkward to type."""
+    return str(value).split(",") if isinstance(value, str | int) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+PathText = Annotated[str, BeforeValidator(str)]
+
+
+class DataSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    labels_per_class: int | None = Field(None, ge=1, description="Draw this many labels a class and hide the rest.")
+    subject: str | None = Field(None, description="A table column, or a file-name pattern, that says who is shown.")
+    images: PathText | None = Field(None, description="The folder that a table's paths start from.")
+    faces: bool = Field(False, description="Find, align and crop the face in each photograph.")
+
+    path_column: str | None = Field(None, description="The table column that names the image: a name, or 1, 2, ...")
+    label_column: str | None = Field(None, description="The table column that holds the label: a name, or 1, 2, ...")
+    name_pattern: str | None = Field(None, description="Take labels from file names, as in '{subject}_{label}_*'.")
+    class_level: int | None = Field(None, ge=1, description="The depth of the folders that name the classes.")
+
+    rename_classes: dict[str, str] = Field({}, description="New names for classes, as in {'1'='surprise'}.")
+    merge_classes: dict[str, Names] = Field({}, description="Classes to join, as in {negative=['sad','angry']}.")
+    drop_classes: Names = Field((), description="Classes whose images are left out.")
+    shared_classes: bool = Field(False, description="Score only the test classes that training has too.")
+
+    drop_blank: bool = Field(True, description="Leave images of one flat colour out of training.")
+    drop_copies: bool = Field(True, description="Train on only one of several exact copies.")
+    drop_conflicts: bool = Field(True, description="Where exact copies differ in label, keep only the majority's.")
+    drop_leaks: bool = Field(True, description="Never train on a copy of a test or validation image.")
+    near_copies: bool = Field(True, description="Look for near copies, and keep them in one fold.")
+    skip_unreadable: bool = Field(True, description="Skip and list an unreadable image, rather than stop.")
+    check_rare: bool = Field(True, description="Report classes with very few labels.")
+    check_foreign: bool = Field(True, description="Report a pool that looks unlike the labelled images.")

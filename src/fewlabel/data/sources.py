@@ -1,0 +1,100 @@
+"""Choosing the reader for a source."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+from PIL import Image
+
+from fewlabel.data import patterns
+from fewlabel.data.catalogue import Catalogue, file_rows
+from fewlabel.data.faces import require_detector
+from fewlabel.data.folders import read_folder
+from fewlabel.data.label_tables import read_label_table
+from fewlabel.data.memory import read_memory
+from fewlabel.data.pictures import starts_like_image
+from fewlabel.data.published.downloads import NAMES, download
+from fewlabel.data.published.recognising import read_published
+from fewlabel.data.scanning import IMAGE_ENDINGS
+from fewlabel.data.settings import DataSettings
+from fewlabel.data.tables import IN_MEMORY, TABLE_ENDINGS
+from fewlabel.errors import FewlabelError
+
+
+class Indexed(Protocol):
+    """A list of images or paths, an ``(images, labels)`` pair, a tensor or a torch-style data set."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+
+Source = str | os.PathLike[str] | np.ndarray | Image.Image | Indexed
+
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".rar", ".7z")
+
+
+def title_of(source: Source) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else f"the given {type(source).__name__}"
+
+
+def path_of(source: Source) -> Path | None:
+    """Where a source lies, after downloading it if it is a data set's name. None for one in memory."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path = Path(source).expanduser()
+    if os.fspath(source) and os.path.exists(path):  # noqa: PTH110 - unlike pathlib's, it never raises
+        return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    if os.fspath(source) in NAMES:
+        return download(os.fspath(source))
+    raise FewlabelError(f"'{source}' does not exist.")
+
+
+def open_source(source: Source, settings: DataSettings, labels_needed: bool) -> Catalogue:
+    """List one source. Its rows gain the column ``home``, which says where the store keeps their pixels."""
+    if settings.faces:
+        require_detector()
+    path = path_of(source)
+    try:
+        found = read_memory(source) if path is None else _read_path(path, settings, labels_needed)
+    except OSError as error:
+        raise FewlabelError(f"Cannot read {title_of(source)}: {error}") from error
+    if found.rows.is_empty():
+        raise FewlabelError(f"There are no images in {title_of(source)}.")
+    found = _with_packs(found, settings)
+    rows = found.rows.with_columns(home=pl.lit(IN_MEMORY if path is None else str(path)))
+    if settings.subject is not None and patterns.is_pattern(settings.subject):
+        subjects = patterns.extract(rows["name"], settings.subject, "subject")
+        rows = rows.with_columns(subject=subjects.fill_null(rows["subject"]))
+    return replace(found, rows=rows)
+
+
+def _read_path(path: Path, settings: DataSettings, labels_needed: bool) -> Catalogue:
+    if (published := read_published(path, settings)) is not None:
+        return published
+    if path.is_dir():
+        return read_folder(path, settings, labels_needed)
+    if path.name.lower().endswith(TABLE_ENDINGS):
+        return read_label_table(path, settings, labels_needed)
+    if path.suffix.lower() in _ARCHIVES:
+        raise FewlabelError(f"{path} is an archive. Unpack it, and name the folder.")
+    if path.is_file():
+        with path.open("rb") as file:
+            if path.name.lower().endswith(IMAGE_ENDINGS) or starts_like_image(file.read(12)):
+                return Catalogue("one image", file_rows([str(path)], name=path.name))
+    raise FewlabelError(f"{path} is neither a folder, an image nor a table ({', '.join(TABLE_ENDINGS)}).")
+
+
+def _with_packs(found: Catalogue, settings: DataSettings) -> Catalogue:
+    """Open the files that a table's ``source#index`` paths point into."""
+    lost = found.rows.filter(pl.col("stamp") == 0)["key"].str.extract(r"(?s)^(.+)#\d+$").drop_nulls().unique()
+    for name in lost:
+        if os.path.isfile(name) and (packed := read_published(Path(name), settings)) is not None:  # noqa: PTH113
+            rows = found.rows.update(packed.rows.select("key", "stamp"), on="key")
+            found = replace(
+                found, rows=rows, packs={**found.packs, **packed.packs}, mirror=found.mirror and packed.mirror
+            )
+    return found

@@ -1,0 +1,222 @@
+"""Tables as text: reading every supported form, and writing our own."""
+
+import csv
+import io
+import json
+import os
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fewlabel.data import limits
+from fewlabel.errors import FewlabelError
+from fewlabel.files import replacing
+
+TABLE_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json", ".parquet")
+IN_MEMORY = "memory:"
+"""How the key of an image that came from no file at all begins."""
+
+Grid = list[list[str]]
+
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
+
+
+def write_table(path: Path, columns: Mapping[str, Sequence[Any] | np.ndarray]) -> None:
+    """Write a CSV file whole or not at all. ``path`` cells become relative to it; None and NaN become empty."""
+    write_rows(path, list(columns), zip(*columns.values(), strict=True))
+
+
+def write_rows(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """``write_table`` for rows that are made as they are written."""
+    folder = path.resolve().parent
+    relative = RelativePaths(folder)
+    formats = [relative if name == "path" else _cell for name in header]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(map(_cell, header))
+            writer.writerows([form(value) for form, value in zip(formats, row, strict=True)] for row in rows)
+    except OSError as error:
+        raise FewlabelError(f"Cannot write {path}: {error.strerror}. Is it open in another program?") from error
+
+
+class RelativePaths:
+    """Turns keys into the paths that a file in ``folder`` holds."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve()
+        self._routes: dict[str, str] = {}
+
+    def __call__(self, key: str | Path) -> str:
+        head, name = os.path.split(key)
+        if head not in self._routes:
+            self._routes[head] = self._route(head)
+        path = self._routes[head] + name
+        return f"./{path}" if _FORMULA.match(path) else path
+
+    def _route(self, head: str) -> str:
+        try:
+            route = os.path.relpath(head, self._folder) if Path(head).is_absolute() else head
+        except ValueError:  # on another Windows drive
+            route = head
+        return "" if route in ("", ".") else route.replace(os.sep, "/") + "/"
+
+
+def _cell(value: Any) -> str:
+    if value is None or value != value:
+        return ""
+    text = str(value)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
+
+
+def read_table(path: Path) -> dict[str, list[str]]:
+    """The columns of a table that starts with its header, as text. It undoes ``write_table``, but for paths."""
+    header, *rows = read_grid(path) or [[]]
+    return {name: [row[place] for row in rows] for place, name in enumerate(header)}
+
+
+def read_grid(path: Path) -> Grid:
+    """Every row that is not empty, header and titles included, padded to one width."""
+    ending = path.suffix.lower()
+    try:
+        _refuse_above(path, path.stat().st_size, limits.TABLE_BYTES, "bytes")
+        if ending in (".xlsx", ".xlsm"):
+            rows = _sheet_rows(path)
+        elif ending == ".parquet":
+            rows = _parquet_rows(path)
+        elif ending in (".jsonl", ".ndjson", ".json"):
+            rows = _record_rows(path)
+        else:
+            rows = _text_rows(path)
+        grid: Grid = []
+        width = 0
+        for count, row in enumerate(rows, 1):
+            if any(map(str.strip, row)):
+                grid.append([_unescaped(cell) for cell in row])
+            width = max(width, len(row))
+            _refuse_above(path, count, limits.TABLE_ROWS, "rows")
+            _refuse_above(path, count * width, limits.TABLE_CELLS, "cells")
+    except FewlabelError:
+        raise
+    except UnicodeDecodeError as error:
+        raise FewlabelError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or as xlsx.") from error
+    except (Exception, pl.exceptions.PanicException) as error:  # each format's library has errors of its own
+        raise FewlabelError(f"Cannot read the table {path}: {error}") from error
+    for row in grid:
+        row.extend([""] * (width - len(row)))
+    return grid
+
+
+def _refuse_above(path: Path, amount: int, limit: int, unit: str) -> None:
+    if amount > limit:
+        raise FewlabelError(f"{path} is larger than the limit for a table, {limit:,} {unit}. Split it into several.")
+
+
+def _text_rows(path: Path) -> Iterator[list[str]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        head = file.read(200_000)
+        if "\0" in head:
+            raise UnicodeDecodeError("utf-8", b"", 0, 1, "binary data")
+        file.seek(0)
+        reader = csv.reader(file, delimiter=_delimiter(head, path), skipinitialspace=True, strict=True)
+        try:
+            yield from reader
+        except csv.Error as error:
+            raise FewlabelError(f"Cannot read line {reader.line_num} of {path}: {error}. Check its quotes.") from error
+
+
+def _delimiter(head: str, path: Path) -> str:
+    """The mark that cuts the most lines into one and the same number of cells."""
+
+    def evenness(mark: str) -> tuple[int, int]:
+        rows = islice(csv.reader(io.StringIO(head[:100_000], newline=""), delimiter=mark, skipinitialspace=True), 100)
+        widths = [len(row) for row in rows if row]
+        width, count = Counter(widths).most_common(1)[0] if widths else (1, 0)
+        return (count, sum(other > 1 for other in widths)) if width > 1 else (0, 0)
+
+    best = max("\t;,|", key=evenness)
+    if evenness(best)[0]:
+        return best
+    return " " if path.suffix.lower() == ".txt" and evenness(" ")[0] else ","
+
+
+def _sheet_rows(path: Path) -> Iterator[list[str]]:
+    """The first visible sheet that holds a table. It is streamed, so that a stray far-off cell costs little."""
+    import openpyxl
+
+    with zipfile.ZipFile(path) as archive:
+        _refuse_above(path, sum(part.file_size for part in archive.infolist()), limits.TABLE_BYTES, "bytes")
+    book = openpyxl.load_workbook(path, read_only=True, data_only=True)
+    try:
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        for sheet in sheets:
+            sheet.reset_dimensions()
+        tabular = (s for s in sheets if any(sum(map(bool, row)) > 1 for row in islice(s.values, 50)))
+        for row in next(tabular, sheets[0]).iter_rows():
+            yield [_shown(cell.value, cell.number_format or "") for cell in row]
+    finally:
+        book.close()
+
+
+def _shown(value: Any, number_format: str) -> str:
+    """A spreadsheet keeps 007 as the number 7 with the format 000."""
+    text = as_text(value)
+    return text.zfill(len(number_format)) if text.isdecimal() and set(number_format) == {"0"} else text
+
+
+def _parquet_rows(path: Path) -> Iterator[list[str]]:
+    table = pl.scan_parquet(path, glob=False)
+    count, names = table.select(pl.len()).collect().item(), table.collect_schema().names()
+    _refuse_above(path, count, limits.TABLE_ROWS, "rows")
+    _refuse_above(path, count * len(names), limits.TABLE_CELLS, "cells")
+    yield names
+    size = 0
+    for start in range(0, count, 100_000):
+        part = table.slice(start, 100_000).collect()
+        size += int(part.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum()).to_numpy().sum())
+        _refuse_above(path, size, limits.TABLE_BYTES, "bytes")
+        yield from ([as_text(value) for value in row] for row in part.iter_rows())
+
+
+def _record_rows(path: Path) -> Iterator[list[str]]:
+    records = json_records(path)
+    names = list(dict.fromkeys(name for record in records for name in record))
+    yield names
+    yield from ([as_text(record.get(name)) for name in names] for record in records)
+
+
+def json_records(path: Path) -> list[dict[str, Any]]:
+    """The objects of a JSON list, or of a file with one on each line."""
+    _refuse_above(path, path.stat().st_size, limits.TABLE_BYTES, "bytes")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        if text.lstrip().startswith("["):
+            records = json.loads(text)
+        else:
+            _refuse_above(path, text.count("\n"), limits.TABLE_ROWS, "rows")
+            records = [json.loads(line) for line in text.split("\n") if line.strip()]
+    except (ValueError, RecursionError) as error:
+        raise FewlabelError(f"{path} is neither a JSON list nor JSON Lines in UTF-8: {error}") from error
+    if not all(isinstance(record, dict) for record in records):
+        raise FewlabelError(f'{path} must hold one JSON object for each image, as in {{"path": ..., "label": ...}}.')
+    return records
+
+
+def as_text(value: Any) -> str:
+    """A typed cell as a person would have typed it: 3.0, from a column with gaps, is 3."""
+    if isinstance(value, float):
+        return "" if value != value else str(int(value) if value.is_integer() else value)
+    return "" if value is None else str(value)
