@@ -74,6 +74,21 @@ class Weak(View):
         return geometry.shift_and_mirror(images, down, right, self.mirror & (uniforms[:, 2] < 0.5))
 
 
+@dataclass(frozen=True)
+class Turned(View):
+    """Another view, turned anticlockwise by some quarter turns. For square images."""
+
+    view: View
+    quarters: int
+
+    @property
+    def draws(self) -> int:  # type: ignore[override]
+        return self.view.draws
+
+    def transform(self, images: Tensor, uniforms: np.ndarray) -> Tensor:
+        return self.view.transform(images, uniforms).rot90(self.quarters, (2, 3))
+
+
 #: RandAugment's 14 operations, each with the range of its value in the continuous recipe.
 RANDAUGMENT: dict[Operation, tuple[float, float]] = {
     identity: (0, 0),

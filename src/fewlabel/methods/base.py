@@ -1,22 +1,18 @@
 """What a method is: typed settings, and one function from a step to a loss."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, Field
+import torch
 from torch import Tensor, nn
 
-from fewlabel.augment.views import Strong, Weak
+from fewlabel.augment.views import Strong, View, Weak
+from fewlabel.errors import FewlabelError
+from fewlabel.methods.parts.learned_augmentation import LearnedAugmentation
+from fewlabel.methods.settings import MethodSettings, PoolSettings, RatioSettings, StrongSettings
 from fewlabel.methods.step import Step
 
-
-class MethodSettings(BaseModel, frozen=True, extra="forbid"):
-    """A method's own settings. ``--set`` reaches each by its name."""
-
-
-class PoolSettings(MethodSettings, frozen=True):
-    unlabelled_ratio: int = Field(7, ge=1, description="unlabelled images for each labelled one in a batch (μ)")
-    unlabelled_weight: float = Field(1.0, ge=0, description="weight of the unlabelled loss (λ)")
+__all__ = ["Method", "MethodSettings", "PoolSettings", "Task"]
 
 
 @dataclass(frozen=True)
@@ -33,23 +29,52 @@ class Task:
     class_shares: Tensor | None
     """The share of each class in the pool, if the user or the recipe has said."""
     mirror: bool
+    batch_size: int = 32
+    """Labelled images in a step."""
+    inputs: Literal["pixels", "activations", "features"] = "pixels"
+    """What the trained part reads: pixels, or a frozen trunk's output for ``last:N`` or ``head``."""
+
+    def shares_or(self, default: Literal["labelled", "uniform"]) -> Tensor:
+        """The pool's class shares if they are known, or else what a method's paper assumes."""
+        if self.class_shares is not None:
+            return self.class_shares
+        return self.labelled_shares if default == "labelled" else torch.full((self.classes,), 1 / self.classes)
 
 
 class Method(nn.Module):
     """Subclass this, and write ``loss``. Keep state in buffers and heads in submodules: both are saved and resumed."""
 
     summary: ClassVar[str] = ""
+    cut_out_after_ctaugment: ClassVar[bool] = True
     Settings: ClassVar[type[MethodSettings]] = MethodSettings
     settings: Any
 
     def __init__(self, settings: MethodSettings, task: Task) -> None:
         super().__init__()
         self.settings, self.task = settings, task
-        self.weak, self.strong = Weak(task.mirror), Strong(task.mirror)
+        self.weak: View = Weak(task.mirror)
+        self.strong: View = Strong(task.mirror)
+        self.ctaugment: LearnedAugmentation | None = None
+        if not isinstance(settings, StrongSettings):
+            return
+        if settings.strong_view != "ctaugment":
+            self.strong = Strong(task.mirror, settings.strong_view)
+        elif task.inputs == "pixels":
+            self.ctaugment = LearnedAugmentation(task.mirror, self.cut_out_after_ctaugment)
+        else:
+            raise FewlabelError(
+                "strong_view=ctaugment changes at every step, so its views cannot be cached. "
+                "Use --tune all or --tune scratch, or another strong view."
+            )
 
     @classmethod
     def uses_pool(cls) -> bool:
-        return issubclass(cls.Settings, PoolSettings)
+        return issubclass(cls.Settings, RatioSettings)
+
+    def forward(self, step: Step) -> Tensor:
+        if self.ctaugment is not None:
+            self.strong = self.ctaugment(step)
+        return self.loss(step)
 
     def loss(self, step: Step) -> Tensor:
         raise NotImplementedError

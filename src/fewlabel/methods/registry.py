@@ -1,19 +1,94 @@
-"""Methods by name."""
+"""Methods by name, or from a user's own file."""
+
+import hashlib
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
 
 from fewlabel.errors import FewlabelError
-from fewlabel.methods.base import Method
+from fewlabel.methods.base import Method, MethodSettings
+from fewlabel.methods.ccssl import CCSSL
+from fewlabel.methods.comatch import CoMatch
 from fewlabel.methods.fixmatch import FixMatch
+from fewlabel.methods.flexmatch import FlexMatch
+from fewlabel.methods.freematch import FreeMatch
+from fewlabel.methods.mean_teacher import MeanTeacher
+from fewlabel.methods.mixmatch import MixMatch
+from fewlabel.methods.pi_model import PiModel
+from fewlabel.methods.pseudo_label import PseudoLabel
+from fewlabel.methods.remixmatch import ReMixMatch
+from fewlabel.methods.self_training import SelfTraining
+from fewlabel.methods.softmatch import SoftMatch
 from fewlabel.methods.supervised import Supervised
+from fewlabel.methods.temporal_ensembling import TemporalEnsembling
+from fewlabel.methods.uda import UDA
+from fewlabel.methods.unmixmatch import UnMixMatch
+from fewlabel.methods.vat import VAT
 
 METHODS: dict[str, type[Method]] = {
     "supervised": Supervised,
+    "pi-model": PiModel,
+    "pseudo-label": PseudoLabel,
+    "mean-teacher": MeanTeacher,
+    "vat": VAT,
+    "uda": UDA,
+    "mixmatch": MixMatch,
+    "remixmatch": ReMixMatch,
     "fixmatch": FixMatch,
+    "flexmatch": FlexMatch,
+    "comatch": CoMatch,
+    "ccssl": CCSSL,
+    "temporal-ensembling": TemporalEnsembling,
+    "freematch": FreeMatch,
+    "softmatch": SoftMatch,
+    "unmixmatch": UnMixMatch,
+    "self-training": SelfTraining,
 }
 
 
 def find_method(method: str | type[Method]) -> type[Method]:
+    """A method by its name, as ``file.py:Class``, or as the class itself."""
     if not isinstance(method, str):
-        return method
-    if method.lower() not in METHODS:
-        raise FewlabelError(f"Unknown method '{method}'. The methods are: {', '.join(METHODS)}.")
-    return METHODS[method.lower()]
+        return _checked(method, repr(method))
+    if method.lower() in METHODS:
+        return METHODS[method.lower()]
+    file, _, name = method.rpartition(":")
+    if not file.endswith(".py"):
+        raise FewlabelError(
+            f"Unknown method '{method}'. The methods are: {', '.join(METHODS)}. Give one of your own as file.py:Class."
+        )
+    module = _run(Path(file).expanduser())
+    if not hasattr(module, name):
+        raise FewlabelError(f"{file} defines no class '{name}'.")
+    return _checked(getattr(module, name), method)
+
+
+def _checked(found: object, name: str) -> type[Method]:
+    if not (isinstance(found, type) and issubclass(found, Method)):
+        raise FewlabelError(f"{name} is not a subclass of fewlabel.methods.base.Method.")
+    if found.loss is Method.loss:
+        raise FewlabelError(f"{name} has no loss(self, step) of its own.")
+    if not (isinstance(found.Settings, type) and issubclass(found.Settings, MethodSettings)):
+        raise FewlabelError(f"The Settings of {name} must be a subclass of MethodSettings or PoolSettings.")
+    return found
+
+
+def _run(file: Path) -> ModuleType:
+    """Run the file once for each content that it has. An import would leave bytecode in the user's folder."""
+    try:
+        source = file.read_bytes()
+    except OSError as error:
+        raise FewlabelError(f"Cannot read the method file {file}: {error.strerror}.") from error
+    name = f"fewlabel_method_{hashlib.sha256(source).hexdigest()[:16]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(file)
+        try:
+            exec(compile(source, file, "exec"), vars(module))
+        except Exception as error:
+            del sys.modules[name]
+            lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+            where = f" in line {lines[-1]}" if lines else ""
+            raise FewlabelError(f"The method file {file} failed{where}: {type(error).__name__}: {error}") from error
+    return sys.modules[name]

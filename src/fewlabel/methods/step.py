@@ -18,12 +18,17 @@ from fewlabel.networks.network import Network
 
 Role = Literal["labelled", "pool"]
 
+_BATCH_SHAPES = 16  # a pass that skips rows takes one of this many sizes, as a CPU builds kernels for each new size
+
 
 class Feed(Protocol):
     """Where a step's images come from: stored pixels, or a frozen trunk's cache."""
 
     def output(self, role: Role, rows: np.ndarray, view: View, uniforms: np.ndarray, copy: int) -> Tensor:
-        """The trunk's output for a view of some images. ``copy`` counts the step's earlier requests for that view."""
+        """The trunk's output for a view of some images. ``copy`` counts the step's earlier requests for that view.
+
+        ``uniforms`` has the view's draws for each image, and then one number that all copies share.
+        """
 
 
 class Output(NamedTuple):
@@ -41,30 +46,41 @@ class Batch:
     copy: int
     needed: np.ndarray | None = None
     joined: Output | None = None
+    moves_statistics: bool = False
 
     def only(self, weights: Tensor) -> "Batch":
         """Say that rows of weight zero do not matter. On a CPU the split pass skips them, and their output is zero."""
-        if self.joined is None and self.step.skip_rejected and weights.device.type == "cpu":
-            self.needed = np.flatnonzero(weights.detach().numpy())
+        if self.joined is None and self.step.skip_rejected and weights.is_cpu:
+            rejected = weights.detach().numpy() == 0
+            unit = -(-len(rejected) // _BATCH_SHAPES)
+            count = -(-np.count_nonzero(~rejected) // unit) * unit
+            if count < len(rejected):
+                self.needed = np.sort(np.argsort(rejected, kind="stable")[:count])
         return self
+
+    @cached_property
+    def uniforms(self) -> np.ndarray:
+        shape = self.copy + 1, len(self.step.rows[self.role]), self.view.draws + 1
+        copies = self.step.random("view", self.role, self.view.recipe).random(shape, np.float32)
+        copies[-1, :, -1] = copies[0, :, -1]
+        return copies[-1]
 
     @cached_property
     def inputs(self) -> Tensor:
         """What the network reads, for the rows that are needed."""
-        rows = self.step.rows[self.role]
-        draw = self.step.random("view", self.role, self.view.recipe, self.copy)
-        uniforms = draw.random((len(rows), max(self.view.draws, 1)), np.float32)
-        kept = slice(None) if self.needed is None else self.needed
-        return self.step.network.prepare(
-            self.step.feed.output(self.role, rows[kept], self.view, uniforms[kept], self.copy)
-        )
+        return self.read(self.view, slice(None) if self.needed is None else self.needed)
+
+    def read(self, view: View, places: np.ndarray | slice) -> Tensor:
+        """The inputs for some places in the batch, from this batch's draws."""
+        rows = self.step.rows[self.role][places]
+        return self.step.network.prepare(self.step.feed.output(self.role, rows, view, self.uniforms[places], self.copy))
 
 
 class Step:
     """Targets come first, from ``targets``; then the loss, from ``forward``.
 
     With ``passes=joint``, ``join`` runs its batches in a single pass as the papers do, and both read that pass.
-    With ``passes=split``, ``join`` does nothing, and ``targets`` runs a pass of its own without gradient.
+    With ``passes=split``, ``targets`` runs a pass of its own without gradient.
     """
 
     def __init__(
@@ -88,6 +104,11 @@ class Step:
         self.pseudo_labels: tuple[Tensor, Tensor] | None = None
         self._requests: Counter[tuple[Role, View]] = Counter()
 
+    @property
+    def progress(self) -> float:
+        """The share of the steps that lie before this one."""
+        return self.number / self.total
+
     def labelled(self, view: View) -> Batch:
         return self._request("labelled", view)
 
@@ -102,17 +123,28 @@ class Step:
         """A generator that depends only on the seed, the step and the purpose."""
         return generator(self.seed, self.number, *purpose)
 
+    def tensor(self, values: np.ndarray) -> Tensor:
+        """Values from the host, on the network's device."""
+        return torch.from_numpy(values).to(self.network.engine.device, non_blocking=True)
+
+    def gather(self, rows: Tensor) -> Tensor:
+        """The rows of the whole batch, to take statistics over. One process holds them all already."""
+        return rows
+
     def join(self, *batches: Batch) -> None:
+        """Name the batches that the paper runs in one pass. Split or joint, they all move batch norm's statistics."""
+        for batch in batches:
+            batch.moves_statistics = True
         if self.joint:
             for batch, output in zip(batches, self.forward(*batches), strict=True):
                 batch.joined = output
 
     def targets(self, batch: Batch) -> Output:
-        """Logits and features without gradient, leaving batch norm's running statistics alone."""
+        """Logits and features without gradient. Batch norm uses the batch's own statistics, as in training."""
         if batch.joined is not None:
             return Output(*(tensor.detach() for tensor in batch.joined))
-        with torch.no_grad(), frozen_statistics(self.network):
-            return self.forward(batch)[0]
+        with torch.no_grad():
+            return self.forward(batch)[0] if batch.moves_statistics else self.frozen(batch.inputs)
 
     def forward(self, *batches: Batch) -> list[Output]:
         """Logits and features with gradient, from one pass over all of the batches that have not been joined."""
@@ -123,8 +155,16 @@ class Step:
     def run(self, *inputs: Tensor) -> list[Output]:
         """One pass over inputs that the method has made itself, such as mixtures."""
         features = self.network.features(torch.cat(inputs) if len(inputs) > 1 else inputs[0])
+        logits = self.network.classify(features)
+        if len(inputs) == 1:
+            return [Output(logits, features)]
         sizes = [len(part) for part in inputs]
-        return list(map(Output, self.network.classify(features).split(sizes), features.split(sizes)))
+        return list(map(Output, logits.split(sizes), features.split(sizes)))
+
+    def frozen(self, inputs: Tensor) -> Output:
+        """A pass with gradient that leaves batch norm's running statistics alone."""
+        with frozen_statistics(self.network):
+            return self.run(inputs)[0]
 
     def _at_full_size(self, batch: Batch, output: Output) -> Output:
         if batch.needed is None:
@@ -132,19 +172,25 @@ class Step:
         size, index = len(self.rows[batch.role]), torch.from_numpy(batch.needed)
         return Output(*(part.new_zeros(size, part.shape[1]).index_copy(0, index, part) for part in output))
 
-    def labelled_loss(self, logits: Tensor) -> Tensor:
-        """Cross-entropy with the labelled batch's labels."""
-        loss = F.cross_entropy(logits, self.labels)
+    def labelled_loss(self, logits: Tensor, targets: Tensor | None = None) -> Tensor:
+        """Cross-entropy with the labelled batch's labels, or with ``targets`` made from them."""
+        loss = F.cross_entropy(logits, self.labels if targets is None else targets)
         self.log(labelled_loss=loss, labelled_accuracy=(logits.argmax(1) == self.labels).float().mean())
         return loss
+
+    def pseudo_label_loss(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        """Weighted cross-entropy with hard or soft targets, divided by the whole batch however few are accepted."""
+        self.log_pseudo_labels(targets if targets.ndim == 1 else targets.argmax(1), weights)
+        return (F.cross_entropy(logits, targets, reduction="none") * weights).mean()
 
     def log(self, **figures: Tensor) -> None:
         """Record scalars for the learning curves."""
         self.figures.update((name, value.detach()) for name, value in figures.items())
 
     def log_pseudo_labels(self, labels: Tensor, weights: Tensor) -> None:
-        self.pseudo_labels = labels, weights.detach().float()
-        self.log(accepted=weights.float().mean())
+        weights = weights.detach().float()
+        self.pseudo_labels = labels, weights
+        self.log(accepted=weights.mean())
 
 
 @contextmanager

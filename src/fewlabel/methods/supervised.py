@@ -1,11 +1,9 @@
 """Labels only: the baseline that every method is compared with."""
 
-from typing import Literal
-
-from pydantic import Field
 from torch import Tensor
 
-from fewlabel.methods.base import Method, MethodSettings
+from fewlabel.methods.base import Method
+from fewlabel.methods.settings import LabelledView, MethodSettings
 from fewlabel.methods.step import Step
 
 
@@ -13,7 +11,7 @@ class Supervised(Method):
     summary = "Trains on the labelled images alone."
 
     class Settings(MethodSettings, frozen=True):
-        labelled_view: Literal["weak", "strong"] = Field("weak", description="augmentation of the labelled images")
+        labelled_view: LabelledView = "weak"
 
     def loss(self, step: Step) -> Tensor:
         (labelled,) = step.forward(step.labelled(self.weak if self.settings.labelled_view == "weak" else self.strong))

@@ -4,10 +4,9 @@ import pickle
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import torch
 
@@ -56,23 +55,27 @@ class Checkpoint:
         self._due = time.monotonic() + max(_SHORTEST_INTERVAL, (time.monotonic() - start) / _SAVING_SHARE)
 
 
-@contextmanager
-def deferred_interrupts() -> Iterator[Callable[[], bool]]:
-    """Yield a function that says whether Ctrl-C or SIGTERM has come. A second one interrupts at once."""
-    asked = False
+class Interrupts:
+    """After ``defer``, the first Ctrl-C or SIGTERM only sets ``asked``, and interrupts when the block ends."""
 
-    def note(*_: object) -> None:
-        nonlocal asked
-        if asked:
+    def __init__(self) -> None:
+        self.asked = False
+        self._previous: dict[signal.Signals, Any] = {}
+
+    def defer(self) -> None:
+        if not self._previous and threading.current_thread() is threading.main_thread():
+            self._previous = {kind: signal.signal(kind, self._note) for kind in (signal.SIGINT, signal.SIGTERM)}
+
+    def _note(self, *_: object) -> None:
+        if self.asked:
             raise KeyboardInterrupt
-        asked = True
+        self.asked = True
 
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    previous = {kind: signal.signal(kind, note) for kind in (signal.SIGINT, signal.SIGTERM) if in_main_thread}
-    try:
-        yield lambda: asked
-    finally:
-        for kind, handler in previous.items():
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        for kind, handler in self._previous.items():
             signal.signal(kind, handler)
-    if asked:
-        raise KeyboardInterrupt
+        if self.asked and error is None:
+            raise KeyboardInterrupt

@@ -11,7 +11,7 @@ from fewlabel.methods.base import Method
 from fewlabel.methods.step import Feed, Role, Step
 from fewlabel.networks.network import Network
 from fewlabel.progress import bar
-from fewlabel.training.checkpoints import Checkpoint, deferred_interrupts
+from fewlabel.training.checkpoints import Checkpoint, Interrupts
 from fewlabel.training.history import History
 from fewlabel.training.optimiser import WeightAverage, build_optimiser, set_learning_rate
 from fewlabel.training.settings import TrainingSettings
@@ -29,8 +29,8 @@ class Trainer:
         self.average = WeightAverage(network, settings.ema_decay)
         self.history = History(settings.steps, method.task.classes)
 
-    def step(self, number: int, skip_rejected: bool = True) -> None:
-        """Without ``skip_rejected`` it takes as long as a step can, which is what a time budget must know."""
+    def prepare(self, number: int, skip_rejected: bool = True) -> Step:
+        """The images and labels of a step, as the method gets them."""
         settings, method, device = self.settings, self.method, self.network.engine.device
         rows: dict[Role, np.ndarray] = {
             "labelled": batch_rows(settings.seed, "labelled", number, settings.batch_size, len(self.labels))
@@ -38,7 +38,7 @@ class Trainer:
         if method.uses_pool():
             size = settings.batch_size * method.settings.unlabelled_ratio
             rows["pool"] = batch_rows(settings.seed, "pool", number, size, method.task.pool)
-        step = Step(
+        return Step(
             network=self.network,
             average=self.average.network,
             feed=self.feed,
@@ -50,9 +50,13 @@ class Trainer:
             joint=settings.passes == "joint",
             skip_rejected=skip_rejected,
         )
+
+    def step(self, number: int, skip_rejected: bool = True) -> None:
+        """Without ``skip_rejected`` it takes as long as a step can, which is what a time budget must know."""
+        settings, step = self.settings, self.prepare(number, skip_rejected)
         if not self.network.head_only:  # for dropout, which a head has none of
             torch.manual_seed(derive_seed(settings.seed, number, "dropout"))
-        loss = method.loss(step)
+        loss = self.method(step)
         self.optimiser.zero_grad()
         loss.backward()
         set_learning_rate(self.optimiser, settings, number)
@@ -78,15 +82,13 @@ def fit(
         {"network": network, "method": method, "optimiser": trainer.optimiser, "average": average, "history": history},
     )
     done = saver.restore()
-    with (
-        deferred_interrupts() as interrupted,
-        bar(title, settings.steps, done) as advance,
-        torch.random.fork_rng(devices=[]),
-    ):
+    with bar(title, settings.steps, done) as advance, torch.random.fork_rng(devices=[]), Interrupts() as interrupts:
         for number in range(done, settings.steps):
             trainer.step(number)
+            # Not before now: the first step may spend minutes filling the cache, and has nothing to lose.
+            interrupts.defer()
             advance(1)
-            stop = interrupted()
+            stop = interrupts.asked
             if stop or saver.due or number + 1 == settings.steps:
                 saver.save(number + 1)
             if stop:

@@ -47,6 +47,6 @@ class WeightAverage:
     @torch.no_grad()
     def update(self, step: int) -> None:
         decay = min(self.decay, (1 + step) / (10 + step))  # or a short run would keep much of its initial weights
-        torch._foreach_lerp_(*self._weights, 1 - decay)  # type: ignore[call-overload]
+        torch._foreach_lerp_(*self._weights, 1 - decay)  # type: ignore[arg-type]
         if self._buffers[0]:
             torch._foreach_copy_(*self._buffers)

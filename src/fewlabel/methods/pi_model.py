@@ -1,0 +1,32 @@
+"""The Pi-model (Laine and Aila, 2017)."""
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from fewlabel.methods.base import Method
+from fewlabel.methods.parts.distributions import squared_error
+from fewlabel.methods.settings import IncludeLabelled, RampSettings, UnlabelledWeight
+from fewlabel.methods.step import Step
+
+
+class PiModel(Method):
+    summary = "Predictions on two weak views of an image should agree."
+
+    class Settings(RampSettings, frozen=True):
+        unlabelled_weight: UnlabelledWeight = 10.0
+        both_branches: bool = Field(False, description="whether the gradient flows through both views")
+        include_labelled: IncludeLabelled = False
+
+    def loss(self, step: Step) -> Tensor:
+        settings = self.settings
+        (labelled,) = step.forward(step.labelled(self.weak))
+        with torch.set_grad_enabled(settings.both_branches):
+            targets = step.frozen(step.unlabelled(self.weak).inputs).logits
+            if settings.include_labelled:
+                targets = torch.cat([step.frozen(step.labelled(self.weak).inputs).logits, targets])
+        logits = step.frozen(step.unlabelled(self.weak).inputs).logits
+        if settings.include_labelled:
+            logits = torch.cat([labelled.logits, logits])
+        consistency = squared_error(logits, targets.softmax(1))
+        return step.labelled_loss(labelled.logits) + settings.unlabelled_weight * settings.ramped(step) * consistency

@@ -1,0 +1,106 @@
+import math
+import signal
+
+import numpy as np
+import pytest
+import torch
+from methods import toys
+
+from fewlabel.errors import FewlabelError
+from fewlabel.training import checkpoints
+from fewlabel.training.loop import Trainer, batch_rows, fit
+
+
+def weights(network):
+    return torch.cat([parameter.detach().flatten() for parameter in network.parameters()])
+
+
+@pytest.mark.parametrize(("size", "total"), [(4, 10), (25, 10), (5, 1)])
+def test_batches_show_all_images_equally_often(size, total):
+    rows = np.concatenate([batch_rows(0, "pool", step, size, total) for step in range(total)])
+    assert np.bincount(rows).tolist() == [size] * total
+
+
+def test_the_seed_alone_decides_the_result():
+    def result(seed):
+        parts = toys.parts("fixmatch", seed=seed, dropout=0.3)
+        torch.seed()
+        before = torch.get_rng_state()
+        average, _ = fit(*parts)
+        assert torch.equal(torch.get_rng_state(), before), "the caller's generator was disturbed"
+        return weights(average)
+
+    assert torch.equal(result(1), result(1))
+    assert not torch.equal(result(1), result(2))
+
+
+def test_steps_are_nesterov_sgd_on_a_cosine_with_a_warm_average():
+    trainer = Trainer(*toys.parts("supervised", steps=5, weight_decay=0.1, ema_decay=0.25))
+    decayed = torch.cat([torch.full((p.numel(),), 0.1 * (p.ndim > 1)) for p in trainer.network.parameters()])
+    expected, velocity = weights(trainer.network), 0
+    average = expected
+    for number in range(5):
+        trainer.step(number)
+        gradient = torch.cat([p.grad.flatten() for p in trainer.network.parameters()]) + decayed * expected
+        velocity = 0.9 * velocity + gradient
+        expected = expected - 0.03 * math.cos(7 * math.pi * number / (16 * 5)) * (gradient + 0.9 * velocity)
+        average = torch.lerp(expected, average, min(0.25, (1 + number) / (10 + number)))
+    torch.testing.assert_close(weights(trainer.network), expected)
+    torch.testing.assert_close(weights(trainer.average.network), average)
+    assert torch.equal(trainer.average.network.tail[0][1].running_var, trainer.network.tail[0][1].running_var)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"optimiser": "adam"}, {"layer_decay": 0.5}, {"head_rate": 2}, {"warmup": 0.5}, {"passes": "joint"}],
+    ids=str,
+)
+def test_each_setting_of_the_loop_has_an_effect(setting):
+    usual, changed = (toys.trained("fixmatch", sure=True, **settings) for settings in ({}, setting))
+    assert not torch.equal(weights(usual.network), weights(changed.network))
+
+
+def test_the_split_pass_skips_rejected_views():
+    trainer, sizes = Trainer(*toys.parts("fixmatch", sure=True, threshold=0.8, batch_size=16)), []
+    trainer.network.tail.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    trainer.step(0)
+    accepted = round(112 * trainer.history.points[0]["accepted"])
+    trainer.step(1, skip_rejected=False)
+    assert 0 < accepted < 100
+    assert sizes == [112, 16 + 7 * math.ceil(accepted / 7), 112, 16 + 112]
+
+
+def test_sigterm_saves_a_checkpoint_and_restores_the_handlers(tmp_path):
+    before = signal.getsignal(signal.SIGTERM), signal.getsignal(signal.SIGINT)
+    with toys.signal_in_step(4, signal.SIGTERM), pytest.raises(KeyboardInterrupt):
+        fit(*toys.parts("supervised"), tmp_path / "state")
+    assert torch.load(tmp_path / "state")["done"] == 4
+    assert (signal.getsignal(signal.SIGTERM), signal.getsignal(signal.SIGINT)) == before
+
+
+def test_ctrl_c_in_the_first_step_does_not_wait_for_it(tmp_path):
+    with toys.signal_in_step(1), pytest.raises(KeyboardInterrupt):
+        fit(*toys.parts("supervised"), tmp_path / "state")
+    assert not (tmp_path / "state").exists()
+
+
+def test_a_crash_resumes_from_the_last_timed_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints.Checkpoint, "due", True)
+    parts = toys.parts("flexmatch")
+    parts[1].register_forward_hook(lambda _, inputs, loss: loss * (1 / (inputs[0].number != 4)))
+    with pytest.raises(ZeroDivisionError):
+        fit(*parts, tmp_path / "state")
+    assert torch.load(tmp_path / "state")["done"] == 4
+    resumed, _ = fit(*toys.parts("flexmatch"), tmp_path / "state")
+    assert torch.equal(weights(resumed), weights(fit(*toys.parts("flexmatch"))[0]))
+
+
+def test_a_damaged_checkpoint_starts_again(tmp_path):
+    whole, _ = fit(*toys.parts("supervised"), tmp_path / "state")
+    (tmp_path / "state").write_bytes((tmp_path / "state").read_bytes()[:2000])
+    assert torch.equal(weights(fit(*toys.parts("supervised"), tmp_path / "state")[0]), weights(whole))
+
+
+def test_divergence_is_reported():
+    with pytest.raises(FewlabelError, match="learning_rate"):
+        fit(*toys.parts("supervised", learning_rate=1e30))
