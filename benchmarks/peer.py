@@ -84,7 +84,7 @@ def algorithm(name, build_network, labelled, labels, pool, **settings):
     ):
         built = ALGORITHMS[name](Namespace(**arguments), lambda **_: build_network())
     for hook in ("EvaluationHook", "CheckpointHook", "TimerHook", "LoggingHook"):
-        del built.hooks_dict[hook]
+        built._hooks.remove(built.hooks_dict.pop(hook))
     return built
 
 

@@ -38,7 +38,7 @@ CASES = [
     ("remixmatch", ORIGINAL_ANCHOR | SHARES | {"strong_views": 3}),
     ("unmixmatch", {"momentum": 0.5}),
     ("unmixmatch", {"alignment": "none"}),
-    ("comatch", {"threshold": 0.55, "bank_batches": 2, "alignment_window": 3}),
+    ("comatch", {"threshold": 0.4, "bank_batches": 2, "alignment_window": 3}),
     ("comatch", {"threshold": 0.7, "bank_batches": 2, "second_view": "strong"} | SHARES),
     ("ccssl", {"threshold": 0.8, "push_threshold": 0.7}),
     ("ccssl", {"threshold": 0.8, "push_threshold": 0.7, "divide_by": "count"}),

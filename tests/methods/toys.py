@@ -55,7 +55,7 @@ def parts(
     frozen, tail = cut(stages(batch_norm, dropout), tune)
     trunk, network = Trunk(Architecture(name="toy", size=8), frozen, engine), Network(tail, WIDTH, CLASSES, engine)
     if tune == "head":
-        network.start_from(trunk(as_batch(images["pool"].pixels(), engine.device)).float(), None)
+        network.start_from(trunk(as_batch(pictures(30, 2).pixels(), engine.device)).float(), None)
     if sure:
         nn.init.normal_(network.classifier.weight, std=0.7 if tune == "head" else 3)
     labels = images["labelled"].labels.copy()

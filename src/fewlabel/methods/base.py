@@ -29,9 +29,9 @@ class Task:
     class_shares: Tensor | None
     """The share of each class in the pool, if the user or the recipe has said."""
     mirror: bool
-    batch_size: int = 32
+    batch_size: int
     """Labelled images in a step."""
-    inputs: Literal["pixels", "activations", "features"] = "pixels"
+    inputs: Literal["pixels", "activations", "features"]
     """What the trained part reads: pixels, or a frozen trunk's output for ``last:N`` or ``head``."""
 
     def shares_or(self, default: Literal["labelled", "uniform"]) -> Tensor:
