@@ -1,12 +1,15 @@
 """Where we write, and how: whole files or nothing."""
 
+import hashlib
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
+
+from fewlabel.errors import FewlabelError
 
 MARKER = ".fewlabel"
 """A folder that holds a file of this name is one of our runs or caches. Scans for images skip it."""
@@ -36,3 +39,28 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8", newline="")
+
+
+def _receipt(path: Path) -> Path:
+    """An empty file in the cache whose name says that we wrote exactly this content to exactly this place."""
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(os.fsencode(path.resolve()))
+    return cache_folder("written") / digest.hexdigest()
+
+
+@contextmanager
+def guarded(path: Path, inputs: Iterable[Path] = ()) -> Iterator[None]:
+    """Let the block write a file that the user named, unless that would replace an input or anyone else's work."""
+    if path.is_dir():
+        raise FewlabelError(f"{path} is a folder. Give --out the name of a file.")
+    if path.exists():
+        if any(given.exists() and path.samefile(given) for given in inputs):
+            raise FewlabelError(f"{path} is an input of this command. Choose another --out.")
+        if not _receipt(path).exists():
+            raise FewlabelError(
+                f"{path} exists, and is not as fewlabel wrote it. Move it away, or choose another --out."
+            )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    yield
+    _receipt(path).touch()

@@ -1,8 +1,9 @@
 """Messages and progress bars, all on standard error."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -14,6 +15,10 @@ _LOG_INTERVAL = 20.0  # seconds between progress lines when standard error is a 
 
 def say(message: str) -> None:
     console.print(message)
+
+
+def finding_line(finding: Mapping[str, Any]) -> str:
+    return finding["message"] + ("" if finding["action"] == "none" else f" Action: {finding['action']}.")
 
 
 def duration(seconds: float) -> str:

@@ -33,6 +33,8 @@ class Task:
     """Labelled images in a step."""
     inputs: Literal["pixels", "activations", "features"]
     """What the trained part reads: pixels, or a frozen trunk's output for ``last:N`` or ``head``."""
+    temperature: float | None = None
+    """What calibrates a labels-only model's logits, if the recipe has measured it."""
 
     def shares_or(self, default: Literal["labelled", "uniform"]) -> Tensor:
         """The pool's class shares if they are known, or else what a method's paper assumes."""

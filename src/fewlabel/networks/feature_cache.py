@@ -3,9 +3,12 @@
 import hashlib
 import time
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from fewlabel.augment.views import Plain, View
 from fewlabel.data.images import Images
@@ -55,19 +58,13 @@ class CachedView:
         with bar(title, len(todo)) as advance:
             for start in range(0, len(todo), self.trunk.batch):
                 chunk = todo[start : start + self.trunk.batch]
-                outputs.append(self._compute(chunk))
+                outputs.append(_compute(self.trunk, chunk, self.view, self.number).cpu().numpy())
                 end = start + len(chunk)
                 full = len(outputs) * outputs[0].nbytes > _SHARD_BYTES
                 if end == len(todo) or full or time.monotonic() - last_save > _SHARD_SECONDS:
                     self._save(todo.hashes[saved:end], np.concatenate(outputs))
                     outputs, saved, last_save = [], end, time.monotonic()
                 advance(len(chunk))
-
-    def _compute(self, images: Images) -> np.ndarray:
-        batch = as_batch(images.pixels(), self.trunk.engine.device)
-        draws = [generator(key, self.view.recipe, self.number) for key in images.hashes.tolist() if self.view.draws]
-        uniforms = np.array([draw.random(self.view.draws, np.float32) for draw in draws], np.float32)
-        return self.trunk(self.view(batch, uniforms.reshape(len(images), self.view.draws))).cpu().numpy()
 
     def _save(self, hashes: np.ndarray, outputs: np.ndarray) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -103,3 +100,23 @@ class FeatureCache:
         if key not in self._views:
             self._views[key] = CachedView(self.trunk, *key)
         return self._views[key]
+
+
+def _compute(trunk: Trunk, images: Images, view: View, number: int) -> Tensor:
+    draws = [generator(key, view.recipe, number) for key in images.hashes.tolist() if view.draws]
+    uniforms = np.array([draw.random(view.draws, np.float32) for draw in draws], np.float32)
+    return trunk(view(as_batch(images.pixels(), trunk.engine.device), uniforms.reshape(len(images), view.draws)))
+
+
+def trunk_outputs(
+    trunk: Trunk, cache: FeatureCache | None, images: Images, batch: int, view: View | None = None, number: int = 0
+) -> Iterator[Tensor]:
+    """The trunk's output for a numbered draw of a view, a batch at a time: the same with a cache as without."""
+    cached = cache.view(view, number) if cache and trunk.frozen else None
+    if cached:
+        cached.fill(images)
+    for start in range(0, len(images), batch):
+        if cached:
+            yield torch.from_numpy(cached.read(images.hashes[start : start + batch])).to(trunk.engine.device)
+        else:
+            yield _compute(trunk, images[start : start + batch], view or Plain(), number)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from fewlabel.networks.devices import Engine
 
 _ADAPTER_WIDTH = 32
+_BIAS_GAIN = 30.0  # a head's many weights move a logit far faster than its one bias could
 
 
 class Adapter(nn.Module):
@@ -60,7 +61,8 @@ class Network(nn.Module):
         return self._standardised(pooled)
 
     def classify(self, features: Tensor) -> Tensor:
-        return F.linear(features, self.classifier.weight + self.prior, self.classifier.bias)
+        bias = self.classifier.bias * (_BIAS_GAIN if self.head_only else 1.0)
+        return F.linear(features, self.classifier.weight + self.prior, bias)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.classify(self.features(inputs))

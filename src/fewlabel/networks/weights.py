@@ -7,10 +7,12 @@ import timm
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from timm.models import PretrainedCfg, get_pretrained_cfg
 
+from fewlabel.clock import off_the_clock
 from fewlabel.errors import FewlabelError
 from fewlabel.networks.small import SMALL_BACKBONES
+from fewlabel.progress import say
 
-CLIP_WEIGHTS = "open_clip_model.safetensors"
+CLIP_WEIGHTS, CLIP_CONFIG = "open_clip_model.safetensors", "open_clip_config.json"
 
 
 def timm_config(name: str) -> PretrainedCfg:
@@ -53,8 +55,10 @@ def hub_file(repository: str, file: str) -> Path:
     cached = try_to_load_from_cache(repository, file)
     if isinstance(cached, str):
         return Path(cached)
+    say(f"Downloading {file} of {repository}. This happens once, and is not counted in the time budget.")
     try:
-        return Path(hf_hub_download(repository, file))
+        with off_the_clock():
+            return Path(hf_hub_download(repository, file))
     except Exception as error:  # the hub's HTTP client has many unrelated exceptions
         raise FewlabelError(
             f"Could not download the backbone {repository} from huggingface.co ({type(error).__name__}). Connect to "

@@ -30,7 +30,7 @@ class History:
             if not math.isfinite(point["loss"]):
                 raise FewlabelError(
                     f"The loss stopped being a number by step {step.number + 1}. Start a new run with a lower "
-                    "--set learning_rate=..., or with --set precision=float32."
+                    "--set learning_rate=..., or with --set dtype=float32."
                 )
             self.points.append({"step": step.number + 1} | point)
             self._sums, self._count = {}, 0

@@ -1,0 +1,35 @@
+"""The ``fewlabel`` command: option parsing and display around the public functions."""
+
+import sys
+
+import typer
+
+from fewlabel.cli import inspecting, predicting, training
+from fewlabel.errors import FewlabelError
+
+app = typer.Typer(
+    help="Train an image classifier from a few labels and many unlabelled images.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for command in (
+    training.demo,
+    training.train,
+    predicting.predict,
+    predicting.evaluate,
+    inspecting.check,
+    inspecting.methods,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    """A user's mistake exits with 2 and one message; so does a file that the system will not let us use."""
+    try:
+        app(prog_name="fewlabel")
+    except (FewlabelError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)

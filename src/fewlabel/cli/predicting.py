@@ -1,0 +1,43 @@
+"""``fewlabel predict`` and ``fewlabel evaluate``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import fewlabel
+from fewlabel.cli import options as o
+
+
+def predict(
+    model: o.Model,
+    images: Annotated[str, typer.Argument(metavar="IMAGES", help="An image, a folder at any depth, or a table.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="The table to write.")] = Path("predictions.csv"),
+    image_folder: o.ImageFolder = None,
+    faces: o.Faces = None,
+    device: o.Device = None,
+    assignments: o.Set = None,
+) -> None:
+    """Classify images with a trained model."""
+    fewlabel.predict(**o.keywords(locals()))
+
+
+def evaluate(
+    model: o.Model,
+    labelled: Annotated[str, typer.Argument(metavar="LABELLED", help="Class folders, a table or a data set.")],
+    subject: o.Subject = None,
+    images: o.ImageFolder = None,
+    faces: o.Faces = None,
+    device: o.Device = None,
+    assignments: o.Set = None,
+    as_json: o.Json = False,
+) -> None:
+    """Score a trained model on labelled images."""
+    scored = fewlabel.evaluate(**o.keywords(locals()))
+    if as_json:
+        o.print_json(scored)
+        return
+    from fewlabel.reports.summary import score_line
+
+    typer.echo(score_line("Accuracy", scored))
+    typer.echo(f"Expected calibration error: {scored['ece']:.3f}.")

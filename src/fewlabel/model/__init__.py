@@ -1,0 +1,1 @@
+"""The trained model: how it predicts, and how it is saved and loaded."""

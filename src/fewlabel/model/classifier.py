@@ -1,0 +1,66 @@
+"""A trained model, and the one route from images to its predictions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+
+from fewlabel.augment.views import Plain, View
+from fewlabel.data.images import Images
+from fewlabel.model.card import Card
+from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
+from fewlabel.networks.network import Network
+from fewlabel.networks.trunk import Trunk, in_fixed_batches
+
+_HEAD_BATCH = 512
+
+
+@dataclass(frozen=True)
+class Model:
+    """With a ``cache``, a frozen trunk's outputs are taken from it and added to it. The results are the same."""
+
+    card: Card
+    trunk: Trunk
+    network: Network
+    cache: FeatureCache | None = None
+
+    @property
+    def classes(self) -> list[str]:
+        return self.card.classes
+
+    def probabilities(self, images: Images) -> np.ndarray:
+        return special.softmax(self.logits(images).astype(np.float64) / self.card.temperature, axis=1)
+
+    def logits(self, images: Images, view: View | None = None, number: int = 0) -> np.ndarray:
+        """Uncalibrated logits ``[images, classes]``, of the plain images or of a numbered draw of a view."""
+        parts = [self._classify(features) for features in self._features(images, view or Plain(), number)]
+        return np.concatenate([np.empty((0, len(self.classes)), np.float32), *parts])
+
+    def embeddings(self, images: Images) -> np.ndarray:
+        """The features that the classifier reads."""
+        parts = [features.cpu().numpy() for features in self._features(images, Plain(), 0)]
+        return np.concatenate([np.empty((0, self.card.width), np.float32), *parts])
+
+    def with_temperature(self, temperature: float) -> "Model":
+        return replace(self, card=self.card.model_copy(update={"temperature": temperature}))
+
+    def with_cache(self, cache: FeatureCache) -> "Model":
+        """Use a cache that was filled by an identical trunk. Any other one is ignored."""
+        return replace(self, cache=cache) if cache.trunk.fingerprint == self.trunk.fingerprint else self
+
+    @property
+    def _batch(self) -> int:
+        return _HEAD_BATCH if self.network.head_only else self.trunk.batch
+
+    @torch.no_grad()
+    def _classify(self, features: Tensor) -> np.ndarray:
+        return in_fixed_batches(self.network.classify, features, self._batch).cpu().numpy()
+
+    @torch.no_grad()
+    def _features(self, images: Images, view: View, number: int) -> Iterator[Tensor]:
+        network = self.network.eval()
+        for output in trunk_outputs(self.trunk, self.cache, images, self._batch, view, number):
+            yield in_fixed_batches(lambda rows: network.features(network.prepare(rows)), output, self._batch)

@@ -1,0 +1,1 @@
+"""From settings and data to a scored model: the plan, the learner, the baseline and the run folder."""

@@ -1,0 +1,90 @@
+"""A run's backbone, loaded once and shared by all of its trainings."""
+
+import copy
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+
+from fewlabel.data.images import Images
+from fewlabel.draws import derive_seed
+from fewlabel.errors import FewlabelError
+from fewlabel.networks.backbones import (
+    Architecture,
+    build_stages,
+    pretrained_weights,
+    reinitialise,
+)
+from fewlabel.networks.devices import find_engine
+from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
+from fewlabel.networks.network import Network
+from fewlabel.networks.trunk import Trunk, cut
+from fewlabel.recipes.settings import Settings
+
+if TYPE_CHECKING:
+    from fewlabel.networks.prior import ZeroShot
+
+
+class Backbone:
+    def __init__(self, settings: Settings, architecture: Architecture) -> None:
+        run = settings.run
+        self.name, self.architecture, self._own, self._scratch = (
+            run.backbone,
+            architecture,
+            settings.own,
+            run.tune == "scratch",
+        )
+        self.engine = find_engine(run.device, run.dtype)
+        weights = None if self._scratch else pretrained_weights(run.backbone)
+        self.pretrained = weights is not None
+        self._stages = build_stages(architecture, weights, settings.own)
+        self.divide(run.tune, run.inner_layers)
+
+    def divide(self, tune: str, inner_layers: int) -> None:
+        """Cut the stages into a frozen trunk and a tail."""
+        frozen, self._tail = cut(self._stages, tune, inner_layers)
+        self.trunk = Trunk(self.architecture, frozen, self.engine)
+        self.cache = FeatureCache(self.trunk)
+        size = self.architecture.size
+        if self._tail is not None:
+            self._tail.to(self.engine.device).eval()
+        try:
+            self.width = self.pooled(self.trunk(torch.zeros(1, 3, size, size, device=self.engine.device))).shape[1]
+        except RuntimeError as error:
+            raise FewlabelError(f"The backbone cannot take RGB images of {size} px: {error}") from error
+
+    @torch.no_grad()
+    def pooled(self, trunk_output: Tensor) -> Tensor:
+        """The features of the backbone as it came, before any training."""
+        if self._tail is None:
+            return trunk_output.float()
+        with self.engine.autocast():
+            return self._tail(trunk_output.float()).float()
+
+    def features(self, images: Images) -> Tensor:
+        """``pooled`` for at least one image, through the cache."""
+        batch = 4096 if self._tail is None else self.trunk.batch
+        return torch.cat([self.pooled(output) for output in trunk_outputs(self.trunk, self.cache, images, batch)])
+
+    def network(self, classes: int, seed: int) -> Network:
+        """A fresh network: the pretrained tail again, or one with new random weights."""
+        seed = derive_seed(seed, "weights")
+        tail = copy.deepcopy(self._tail)
+        if self._scratch and self._own is None:
+            tail = nn.Sequential(*build_stages(self.architecture, seed=seed))
+        elif self._scratch and tail is not None:
+            reinitialise(tail, seed)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            return Network(tail, self.width, classes, self.engine)
+
+    @cached_property
+    def zero_shot(self) -> "ZeroShot | None":
+        """For a pretrained CLIP backbone only."""
+        if not self.pretrained:
+            return None
+        from fewlabel.networks.prior import ZeroShot
+        from fewlabel.networks.weights import clip_repository
+
+        return ZeroShot(repository) if (repository := clip_repository(self.name)) else None

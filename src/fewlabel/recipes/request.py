@@ -1,0 +1,129 @@
+"""What the user asked for: options over a settings file, checked all at once."""
+
+import inspect
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+from torch import nn
+
+from fewlabel.data.listing import Sources
+from fewlabel.data.settings import DataSettings
+from fewlabel.errors import FewlabelError
+from fewlabel.methods.registry import METHODS, find_method
+from fewlabel.networks.backbones import OWN_MODULE
+from fewlabel.networks.small import SMALL_BACKBONES
+from fewlabel.options import as_sources, validated
+from fewlabel.recipes.settings import RunSettings, Settings
+
+SOURCE_KEYS = ("labelled", "unlabelled", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Request:
+    sources: Sources
+    values: dict[str, Any]
+    """The settings that the user gave, as plain values."""
+    own: nn.Module | None = None
+    own_method: type | None = None
+    extra: type[BaseModel] | None = None
+    """The record of a verb's own settings."""
+
+    def settings(self, plan: Mapping[str, Any] | None = None, has_pool: bool = True) -> Settings:
+        """The user's settings, or with ``plan`` those of a saved plan for this request."""
+        values = dict(plan or self.values)
+        values.setdefault("tune", _default_tune(values))
+        pool_method = "self-training" if values["tune"] == "head" else "fixmatch"
+        values.setdefault("method", pool_method if has_pool else "supervised")
+        method = find_method(self.own_method or str(values["method"]))
+        records = [RunSettings, DataSettings, method.Settings, *([self.extra] if self.extra else [])]
+        run, data, method_settings, *extra = validated(values, records, _owners)
+        if idle := sorted(run.idle_keys() & values.keys()):
+            raise FewlabelError(f"With --tune {run.tune}, {' and '.join(idle)} would do nothing.")
+        if {"minutes", "steps"} <= values.keys():
+            raise FewlabelError("Give --minutes or --steps, not both: each decides how long training lasts.")
+        return Settings(run, data, method, method_settings, extra[0] if extra else None, self.own)
+
+    def identity(self) -> dict[str, Any]:
+        """What must be the same for a run to be resumed. Equal values are equal however they were written."""
+        settings = self.settings()
+        flat = settings.flat() | {"minutes": settings.run.minutes}
+        return {key: flat.get(key) for key in sorted(self.values)}
+
+    def source_paths(self) -> dict[str, Any]:
+        """The sources for a settings file, but for those that lie in memory."""
+        named: dict[str, Any] = {}
+        for key in SOURCE_KEYS:
+            source = getattr(self.sources, key)
+            several = key in ("labelled", "unlabelled")
+            listed = source if several else [source]
+            if listed and all(isinstance(one, str | os.PathLike) for one in listed):
+                paths = [_located(one, Path.cwd()) for one in listed]
+                named[key] = paths if several else paths[0]
+        return named
+
+
+def make_request(
+    options: Mapping[str, Any], config: str | os.PathLike[str] | None = None, extra: type[BaseModel] | None = None
+) -> Request:
+    """``options`` holds sources and settings. One that is None is not given, and the others beat the file's."""
+    given = {key: value for key, value in options.items() if value is not None}
+    from_file = _read_config(Path(config)) if config else {}
+    if given.keys() & {"minutes", "steps"}:
+        from_file = {key: value for key, value in from_file.items() if key not in ("minutes", "steps")}
+    values = from_file | given
+    sources = as_sources(*(values.pop(key, None) for key in SOURCE_KEYS))
+
+    own = values["backbone"] if isinstance(values.get("backbone"), nn.Module) else None
+    own_method = values["method"] if inspect.isclass(values.get("method")) else None
+    if "backbone" in values:
+        values["backbone"] = OWN_MODULE if own is not None else _located(values["backbone"], Path.cwd())
+    if own_method:
+        values["method"] = next((name for name, known in METHODS.items() if known is own_method), own_method.__name__)
+    elif "method" in values:
+        values["method"] = _method_name(values["method"], Path.cwd())
+    request = Request(sources, values, own, own_method, extra)
+    request.settings()  # refuses bad ones before any work
+    return request
+
+
+def _default_tune(values: Mapping[str, Any]) -> str:
+    if values.get("backbone") in SMALL_BACKBONES or values.get("preset") == "paper":
+        return "scratch"
+    return "all" if values.get("backbone") == OWN_MODULE else "head"
+
+
+def _located(name: Any, folder: Path) -> str:
+    """An absolute path if ``name`` is one that exists from ``folder``. It may also name a backbone or a data set."""
+    path = folder / Path(str(name)).expanduser()
+    return str(path.resolve()) if path.exists() and name not in SMALL_BACKBONES else str(name)
+
+
+def _method_name(method: Any, folder: Path) -> str:
+    file, _, name = str(method).rpartition(":")
+    return f"{_located(file, folder)}:{name}" if file else name.lower()
+
+
+def _read_config(file: Path) -> dict[str, Any]:
+    """Paths in a settings file are relative to it."""
+    try:
+        written = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise FewlabelError(f"Cannot read the settings file {file}: {error}") from error
+    values = {key.replace("-", "_"): value for key, value in written.items()}
+    for key in values.keys() & {*SOURCE_KEYS, "images", "backbone"}:
+        value = values[key]
+        several = isinstance(value, list)
+        values[key] = [_located(one, file.parent) for one in value] if several else _located(value, file.parent)
+    if "method" in values:
+        values["method"] = _method_name(values["method"], file.parent)
+    return values
+
+
+def _owners(key: str) -> str:
+    owners = [name for name, method in METHODS.items() if key in method.Settings.model_fields]
+    return f"it belongs to --method {', '.join(owners)}" if owners else ""

@@ -1,0 +1,152 @@
+"""A run from its request to its result: plan, load, train, save and score."""
+
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from fewlabel.analysis.calibration import fit_temperature
+from fewlabel.analysis.shares import label_shares
+from fewlabel.clock import Clock
+from fewlabel.data.listing import Data, Listing
+from fewlabel.data.tables import write_table
+from fewlabel.model.classifier import Model
+from fewlabel.model.storage import load_model, save_model
+from fewlabel.progress import finding_line, say
+from fewlabel.recipes.estimate import HeldOut, cross_validate
+from fewlabel.recipes.learner import Fitted, Learner
+from fewlabel.recipes.planning import Demand, Plan, announce, make_plan
+from fewlabel.recipes.request import Request
+from fewlabel.recipes.run_folder import FORMAT, RunFolder
+from fewlabel.recipes.scoring import Scored, summarise
+from fewlabel.recipes.settings import Settings
+
+_OUTLINE = {"method", "backbone", "size", "tune", "steps", "batch_size", "seed", "name_prior", "device", "dtype"}
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: RunFolder
+    plan: Plan
+    data: Data
+
+    @property
+    def learner(self) -> Learner:
+        return self.plan.learner
+
+
+def begin(request: Request, listing: Listing, folder: RunFolder, clock: Clock, demand: Demand | None = None) -> Run:
+    """Fix the plan, or take up the saved one, and decode the images that it needs."""
+    if folder.plan:
+        say(f"Resuming the run in {folder.path}.")
+    settings = request.settings(folder.plan, has_pool=listing.counts.pool > 0)
+    plan = make_plan(settings, listing, clock, "method" not in (folder.plan or request.values), demand)
+    announce(plan, listing, clock)
+    run = plan.learner.settings.run
+    data = listing.load(run.side, None if demand and demand.whole_pool else run.pool_limit)
+    for finding in data.findings:
+        say(finding_line(finding))
+    folder.save_plan(plan.learner.settings.flat(), request.source_paths())
+    if not (draw := folder.path / "labelled.csv").exists():
+        labelled = data.labelled
+        names = np.array(data.classes, object)[labelled.labels]
+        write_table(draw, {"path": labelled.keys, "label": names, "source": labelled.label_sources})
+    return Run(folder, plan, data)
+
+
+def train_model(run: Run) -> Fitted:
+    pool = run.data.pool[: run.learner.settings.run.pool_limit]
+    return run.learner.fit(run.data.labelled, pool, run.folder.checkpoint("model"))
+
+
+def hold_out(run: Run, learner: Learner | None = None, name: str = "model") -> HeldOut | None:
+    """Cross-validate the run's learner, or another one, as far as the plan has time for."""
+    learner = learner or run.learner
+    pool = run.data.pool[: learner.settings.run.pool_limit]
+    title = f"Checking the {name} on held-out labels, part"
+    return cross_validate(learner, run.data.labelled, pool, lambda fold: run.folder.checkpoint(f"{name}-{fold}"), title)
+
+
+def conclude(run: Run, fitted: Fitted, held: HeldOut | None) -> dict[str, Any]:
+    """Calibrate, save and score the final model, beside the baseline. Returns the content of ``result.json``."""
+    data, folder, settings, study = run.data, run.folder, run.learner.settings, fitted.study
+    shares = study.shares if len(study.pool) else None
+    for finding in study.findings:
+        say(finding_line(finding))
+    model = _calibrated(fitted.model, data, held, shares)
+    save_model(model, folder.path / "model")
+    saved = load_model(folder.path, settings.run.device, settings.own).with_cache(run.learner.backbone.cache)
+    scored = _score(saved, data, held, shares)
+
+    baseline, baseline_curve = _baseline(run, fitted, scored, shares) if settings.run.baseline else ({}, None)
+    result = {
+        "format": FORMAT,
+        "classes": data.classes,
+        "counts": {
+            "labelled": len(data.labelled),
+            "unlabelled": data.pool_total,
+            "unlabelled_used": len(study.pool),
+            "validation": len(data.validation),
+            "test": len(data.test),
+            "excluded": len(data.excluded) + len(study.left_out),
+        },
+        "plan": _public_plan(settings),
+        **summarise(scored, baseline, data.classes, folder.path),
+        "findings": [*data.findings, *study.findings],
+        "history": fitted.history.points,
+    }
+    if baseline_curve:
+        result["baseline"] = result.get("baseline", {}) | {"history": baseline_curve}
+    if shares is not None:
+        result["class_shares"] = shares.tolist()
+    if fitted.history.pseudo_labels.any():
+        result["pseudo_labels"] = fitted.history.pseudo_labels.round().long().tolist()
+    screened = [(key, "pool", reason) for key, reason in study.left_out.items()]
+    replace(data, excluded=[*data.excluded, *screened]).write_excluded(folder.path / "excluded.csv")
+    return result
+
+
+def _weights(held: HeldOut, shares: np.ndarray | None) -> np.ndarray | None:
+    """A model that is adapted to the pool's mix of classes is judged on that mix."""
+    labels = held.images.labels
+    return None if shares is None else (shares / label_shares(labels, len(shares)))[labels]
+
+
+def _calibrated(model: Model, data: Data, held: HeldOut | None, shares: np.ndarray | None) -> Model:
+    if len(data.validation):
+        return model.with_temperature(fit_temperature(model.logits(data.validation), data.validation.labels))
+    if held:
+        return model.with_temperature(fit_temperature(held.logits, held.images.labels, _weights(held, shares)))
+    return model
+
+
+def _score(model: Model, data: Data, held: HeldOut | None, shares: np.ndarray | None) -> dict[str, Scored]:
+    splits = {"test": data.test, "validation": data.validation}
+    scored = {split: Scored.of(model, images) for split, images in splits.items() if len(images)}
+    if held:
+        scored["estimate"] = Scored.of_logits(held.images, held.logits, model.card.temperature, _weights(held, shares))
+    elif "validation" in scored:  # those labels chose nothing but the temperature, which changes no prediction
+        scored["estimate"] = scored["validation"]
+    return scored
+
+
+def _baseline(
+    run: Run, fitted: Fitted, scored: dict[str, Scored], shares: np.ndarray | None
+) -> tuple[dict[str, Scored], list[dict[str, float]] | None]:
+    """Scores and learning curve from people's labels alone. If the model used no more than those, it is its own."""
+    data, learner = run.data, run.learner.labels_only()
+    given = data.labelled[data.labelled.label_sources != "model"]
+    if not len(given) or not scored:
+        return {}, None
+    if not len(fitted.study.pool) and fitted.labels_used == len(given):
+        return scored, None
+    baseline = learner.fit(given, None, run.folder.checkpoint("baseline"), "Training on the labels alone")
+    held = None if len(data.test) or len(data.validation) else hold_out(run, learner, "baseline")
+    return _score(_calibrated(baseline.model, data, held, shares), data, held, shares), baseline.history.points
+
+
+def _public_plan(settings: Settings) -> dict[str, Any]:
+    """The plan's outline, for a report that may be sent to anyone: no paths."""
+    outline = settings.run.model_dump(include=_OUTLINE)
+    return outline | {key: PurePath(outline[key]).name for key in ("method", "backbone")}

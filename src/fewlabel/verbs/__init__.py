@@ -1,0 +1,1 @@
+"""The public functions. Each imports what it needs when it is called, so that ``import fewlabel`` is instant."""

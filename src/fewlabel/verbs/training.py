@@ -1,0 +1,98 @@
+"""``train`` and ``demo``."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fewlabel.clock import Clock
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from fewlabel.data.listing import Source
+    from fewlabel.recipes.planning import Demand
+    from fewlabel.recipes.request import Request
+    from fewlabel.recipes.run import Run
+
+PathLike = str | os.PathLike[str]
+
+
+def train(
+    labelled: Source | Sequence[Source] | None = None,
+    *,
+    out: PathLike,
+    unlabelled: Source | Sequence[Source] | None = None,
+    validation: Source | None = None,
+    test: Source | None = None,
+    method: str | type | None = None,
+    backbone: PathLike | nn.Module | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Train a classifier into the run folder ``out``, and return the content of its ``result.json``.
+
+    A source is a path, an array of images, a list of PIL images, an ``(images, labels)`` pair or a torch data set.
+    Any setting is a keyword, such as ``labels_per_class=25``, ``minutes=5`` or ``threshold=0.9``, and beats the same
+    key in the TOML file ``config``. The same call again resumes the run, or returns its result if it has finished.
+    """
+    clock = Clock()
+    from fewlabel.recipes.request import make_request
+    from fewlabel.recipes.run import conclude, hold_out, train_model
+
+    sources = {"labelled": labelled, "unlabelled": unlabelled, "validation": validation, "test": test}
+    request = make_request(sources | {"method": method, "backbone": backbone} | settings, config)
+    return carry_out(request, Path(out), clock, lambda run: conclude(run, train_model(run), hold_out(run)))
+
+
+def carry_out(
+    request: Request, out: Path, clock: Clock, work: Callable[[Run], dict[str, Any]], demand: Demand | None = None
+) -> dict[str, Any]:
+    """Do ``work``, which returns a result, in a run folder: once, resumably, and with a report."""
+    from fewlabel.data.listing import list_sources
+    from fewlabel.progress import say
+    from fewlabel.recipes.run import begin
+    from fewlabel.recipes.run_folder import RunFolder
+    from fewlabel.reports import write_report
+    from fewlabel.reports.summary import summary_lines
+
+    settings = request.settings()
+    listing = list_sources(request.sources, settings.data, settings.run.seed)
+    with RunFolder(out, request.identity(), listing.fingerprint, listing.paths, clock) as folder:
+        if folder.finished:
+            say(f"The run in {out} has already finished.")
+        else:
+            folder.write_result(work(begin(request, listing, folder, clock, demand)))
+            write_report(out)
+            folder.finish()
+        result = folder.read_result()
+    for line in summary_lines(result):
+        say(line)
+    say(f"Model: {out / 'model'}\nReport: {out / 'report.html'}")
+    return result
+
+
+def demo(out: PathLike = "fewlabel-demo", *, seed: int = 0, **settings: Any) -> dict[str, Any]:
+    """Train on scikit-learn's bundled digits with 2 labels a class. It needs no network and no files."""
+    import numpy as np
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    images = np.rint(digits.images * 255 / 16).astype(np.uint8)
+    is_test = np.arange(len(images)) % 3 == 0
+    recipe = {
+        "labels_per_class": 2,
+        "method": "fixmatch",
+        "backbone": "tiny",
+        "side": 16,
+        "mirror": False,
+        "steps": 600,
+    }
+    return train(
+        (images[~is_test], digits.target[~is_test]),
+        test=(images[is_test], digits.target[is_test]),
+        out=out,
+        **recipe | {"seed": seed} | settings,
+    )
