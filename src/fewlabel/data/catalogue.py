@@ -71,7 +71,9 @@ def make_rows(keys: Sequence[str] | pl.Series, **columns: Any) -> pl.DataFrame:
 
 def stamp_of(path: str, status: os.stat_result) -> int:
     """The change time is included because, unlike the modification time, copying tools cannot set it back."""
-    return xxh3_64_intdigest(os.fsencode(f"{path}|{status.st_size}|{status.st_mtime_ns}|{status.st_ctime_ns}"))
+    return xxh3_64_intdigest(
+        path.encode("utf-8", "replace"), hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    )
 
 
 def file_rows(paths: Sequence[str], **columns: Any) -> pl.DataFrame:
@@ -81,7 +83,7 @@ def file_rows(paths: Sequence[str], **columns: Any) -> pl.DataFrame:
     for path in paths:
         folder, name = os.path.split(path)
         if folder not in real:
-            real[folder] = os.path.realpath(folder).rstrip(os.sep) + os.sep
+            real[folder] = os.path.realpath(folder).rstrip(os.sep) + os.sep if folder else ""  # none if in memory
         keys.append(key := real[folder] + name)
         try:
             status = os.stat(key)  # noqa: PTH116 - pathlib would triple the cost of a large source

@@ -106,12 +106,11 @@ def label_column(table: Table, settings: DataSettings, taken: set[int | None]) -
     named = [column for column in table.named(*LABEL_NAMES) if column not in taken]
     if ours := table.named("label") if table.named("source") else []:
         return ours[0]
-    if settings.label_column is not None and [bare(table.header[column]) for column in named] != ["label"]:
-        raise FewlabelError(f"{table.path} has no column '{settings.label_column}'. It has: {_titles(table)}.")
     taken = taken | set(table.named(*_NEVER_LABELS))
-    likely = named or [
-        column for column in range(len(table.header)) if column not in taken and _may_label(table, column)
-    ]
+    others = [column for column in range(len(table.header)) if column not in taken and _may_label(table, column)]
+    if settings.label_column is not None and len(others) > 1:  # with just one, the setting is for another table
+        raise FewlabelError(f"{table.path} has no column '{settings.label_column}'. It has: {_titles(table)}.")
+    likely = named or others
     if len(likely) > 1:
         raise table.doubt("label", likely, "label_column")
     return likely[0] if likely else None

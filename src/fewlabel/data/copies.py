@@ -17,11 +17,11 @@ from fewlabel.draws import generator
 
 UNLIKE, NEAR, SAME = 0, 1, 2
 
-_VERSION = 1
-_CORRELATION = 0.97
+_VERSION = 2
+_CORRELATION = 0.96
 _SAME_MEAN, _SAME_WORST = 2.5, 12  # differences of 255
 _WAVES = 8  # cosines along each side: an outline is their 8 x 8 products, less the mean
-_ROUNDS, _BLOCK, _BITS = 12, 128, 24
+_ROUNDS, _BLOCK, _BITS = 16, 64, 24
 _CHUNK = 4096
 
 
@@ -45,7 +45,7 @@ def likeness(thumbnails: Images, others: Images) -> np.ndarray:
             for row in np.flatnonzero(scores.max(axis=1) >= _CORRELATION):
                 close = np.flatnonzero(scores[row] >= _CORRELATION)
                 close = close[np.argsort(-scores[row, close], kind="stable")[:8]]
-                gaps = np.abs(others.pixels(close).astype(np.int16) - thumbnails.pixels([start + row]))
+                gaps = np.abs(others.pixels(close).astype(np.int16) - thumbnails.pixels([start + int(row)]))
                 same = (gaps.mean(axis=(1, 2, 3)) <= _SAME_MEAN) & (gaps.max(axis=(1, 2, 3)) <= _SAME_WORST)
                 verdicts[start + row] = SAME if same.any() else NEAR, close[same.argmax()]
         return verdicts
@@ -71,7 +71,9 @@ def look_alikes(cluster: np.ndarray, labels: np.ndarray) -> np.ndarray:
     That is simply what the class looks like, as with parts photographed on one rig, and no sign of copying.
     """
     known = labels >= 0
-    (owners, classes), counts = np.unique([cluster[known], labels[known]], axis=1, return_counts=True)
+    width = labels.max(initial=0) + 1
+    cells, counts = np.unique(cluster[known] * width + labels[known], return_counts=True)
+    owners, classes = np.divmod(cells, width)
     return np.isin(cluster, owners[(counts > 2) & (counts > 0.75 * np.bincount(labels[known])[classes])])
 
 
@@ -103,23 +105,32 @@ def _outlines(thumbnails: Images) -> np.ndarray:
 def _search(outlines: np.ndarray) -> np.ndarray:
     """Each round sorts the images by which side of some random planes they lie on, and compares within short runs.
 
-    Near copies fall into one run in a good share of the rounds. An image is paired with its closest earlier one.
+    Near copies fall into one run in a good share of the rounds.
     """
     count, width = outlines.shape
-    block = max(count, 1) if count <= 16 * _BLOCK else _BLOCK  # few enough to compare all with all
+    block = max(count, 1) if count <= 2 * _ROUNDS * _BLOCK else _BLOCK  # few enough to compare all with all
     padded = np.concatenate([outlines, np.zeros((1, width), np.float32)])
-    earlier = np.tri(block, k=-1, dtype=np.float32)
-    pairs = [np.zeros((0, 2), np.int64)]
+    earlier = np.tri(block, k=-1, dtype=bool)
+    pairs = np.zeros((0, 2), np.int64)
     for number in range(_ROUNDS if block < count else 1):
         planes = generator("near copies", number).standard_normal((width, _BITS), np.float32)
         order = np.argsort((outlines @ planes > 0) @ (1 << np.arange(_BITS)), kind="stable")
         shift = number * block // _ROUNDS  # so that no two images are parted by a run's end in every round
         runs = np.pad(order, (shift, -(count + shift) % block), constant_values=count).reshape(-1, block)
-        for start in range(0, len(runs), 16):
-            members = runs[start : start + 16]
+        found = [pairs]
+        for start in range(0, len(runs), 32):
+            members = runs[start : start + 32]
             vectors = padded[members]
-            scores = vectors @ np.ascontiguousarray(vectors.transpose(0, 2, 1))
-            scores *= earlier
-            run, place = np.nonzero(scores.max(axis=2) >= _CORRELATION)
-            pairs.append(np.stack([members[run, place], members[run, scores[run, place].argmax(axis=1)]], axis=1))
-    return np.unique(np.sort(np.concatenate(pairs), axis=1), axis=0)
+            close = (vectors @ np.ascontiguousarray(vectors.transpose(0, 2, 1)) >= _CORRELATION) & earlier
+            first, second = np.divmod(np.flatnonzero(close), block)
+            within = np.stack([first, first - first % block + second], axis=1)
+            found.append(members.ravel()[_fewest(members.size, within)])
+        pairs = _fewest(count, np.concatenate(found))
+    return pairs
+
+
+def _fewest(count: int, pairs: np.ndarray) -> np.ndarray:
+    """The same connections with one pair an item at most. The frames of a long video would give millions."""
+    lowest = clusters(count, pairs)
+    joined = np.flatnonzero(lowest != np.arange(count))
+    return np.stack([lowest[joined], joined], axis=1)

@@ -1,25 +1,23 @@
-"""Finding, aligning and cropping faces with YuNet, the same way for training and for prediction."""
+"""Finding, aligning and cropping faces, the same way for training and for prediction."""
 
-import threading
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from fewlabel.data.detector import detect
 from fewlabel.data.pictures import NO_FACE, NO_MAIN_FACE, Raw, Unreadable, to_pixels
-from fewlabel.errors import FewlabelError
 
 Box = tuple[int, int, int, int]
 """x, y, width and height, in pixels of the upright photograph."""
 
 # Where the eyes, the nose and the corners of the mouth land in the crop, as x + iy. The frame is FER2013's.
 _TEMPLATE = np.array([0.31 + 0.37j, 0.69 + 0.37j, 0.5 + 0.58j, 0.34 + 0.76j, 0.66 + 0.76j])
+_MIDDLE = _TEMPLATE.mean()
+_REFINEMENTS, _REFINING_SIDE = 2, 192
 _SEARCH_SIDES = (640, 160)  # the second finds a face that fills the frame, or one in a tiny picture
 _MARGIN = 0.1
-_CONFIDENCE = 0.7
 _MAIN = 2.0  # the main face has this many times the area of the next
-
-_detecting = threading.Lock()  # the detector has one buffer
 
 
 class _Face(NamedTuple):
@@ -48,21 +46,11 @@ def main_face(raw: Raw, side: int) -> np.ndarray:
     return _crop(photograph, faces[0], side)
 
 
-def require_detector() -> None:
-    try:
-        import yuface  # noqa: F401
-    except ImportError as error:
-        raise FewlabelError("--faces needs a face detector. Install it with: pip install 'fewlabel[faces]'") from error
-
-
 def _photograph(raw: Raw) -> Image.Image:
     return Image.fromarray(to_pixels(raw, least_side=1 << 16)).convert("RGB")  # in full: a face may be a small part
 
 
 def _find(photograph: Image.Image) -> list[_Face]:
-    require_detector()
-    import yuface
-
     for search_side in _SEARCH_SIDES:
         scale = search_side / max(photograph.size)
         if scale > 2 and search_side != _SEARCH_SIDES[-1]:
@@ -70,14 +58,11 @@ def _find(photograph: Image.Image) -> list[_Face]:
         size = max(1, round(photograph.width * scale)), max(1, round(photograph.height * scale))
         margin = round(_MARGIN * search_side)
         framed = ImageOps.expand(photograph.resize(size, Image.Resampling.BILINEAR, reducing_gap=2), margin)
-        with _detecting:
-            _, boxes, landmarks = yuface.detect(np.ascontiguousarray(np.asarray(framed)[..., ::-1]), _CONFIDENCE)
         faces = []
-        for box, points in zip(boxes.astype(np.int16).tolist(), landmarks.astype(np.int16), strict=True):
-            x, y, width, height = box
+        for x, y, width, height, *points in detect(np.asarray(framed)):
             corners = (np.array([[x, y], [x + width, y + height]]) - margin) / scale
             (left, top), (right, bottom) = corners.clip(0, photograph.size).round().astype(int).tolist()
-            where = (points[0:10:2] - margin + 1j * (points[1:10:2] - margin)) / scale
+            where = (np.reshape(points, (5, 2)) - margin) @ [1, 1j] / scale
             faces.append(_Face((left, top, right - left, bottom - top), where))
         if faces := [face for face in faces if face.area]:
             return sorted(faces, key=lambda face: (-face.area, face.box))
@@ -85,12 +70,34 @@ def _find(photograph: Image.Image) -> list[_Face]:
 
 
 def _crop(photograph: Image.Image, face: _Face, side: int) -> np.ndarray:
-    """Turn, scale and shift the template onto the landmarks by least squares, and cut out its frame."""
-    template = _TEMPLATE - _TEMPLATE.mean()
-    across = np.vdot(template, face.landmarks) / np.vdot(template, template)  # the frame's top edge
-    corner = face.landmarks.mean() - across * _TEMPLATE.mean()
-    size = int(np.clip(abs(across), side, 4096))  # cut at the face's own size, since a transform does not antialias
-    step = across / size
-    matrix = (step.real, -step.imag, corner.real, step.imag, step.real, corner.imag)
-    upright = photograph.transform((size, size), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC)
+    """The detector understates a tilt, so it looks again at the face once that is nearly upright and of one size."""
+    corner, across = _frame(face.landmarks)
+    for _ in range(_REFINEMENTS):
+        wide_corner, wide = corner - across * (0.5 + 0.5j), 2 * across
+        seen = detect(_cut(photograph, wide_corner, wide, _REFINING_SIDE))[:, 4:].reshape(-1, 5, 2) @ [1, 1j]
+        frames = [_frame(wide_corner + wide * points / _REFINING_SIDE) for points in seen]
+        same_face = [
+            (at, edge) for at, edge in frames if abs(at - corner + (edge - across) * _MIDDLE) < abs(across) / 4
+        ]
+        corner, across = next(iter(same_face), (corner, across))
+    return _cut(photograph, corner, across, side)
+
+
+def _frame(landmarks: np.ndarray) -> tuple[complex, complex]:
+    """The crop's top left corner and its top edge: the template turned, scaled and shifted by least squares."""
+    template = _TEMPLATE - _MIDDLE
+    across = complex(np.vdot(template, landmarks) / np.vdot(template, template))
+    return complex(landmarks.mean() - across * _MIDDLE), across
+
+
+def _cut(photograph: Image.Image, corner: complex, across: complex, side: int) -> np.ndarray:
+    shrink = max(1, int(abs(across) / side / 2))  # a transform does not antialias, so it must not shrink much
+    corners = corner + across * np.array([0, 1, 1j, 1 + 1j])
+    bounds = [(corners.real.min() - 2, corners.imag.min() - 2), (corners.real.max() + 3, corners.imag.max() + 3)]
+    (left, top), (right, bottom) = np.clip(bounds, 0, photograph.size).astype(int).tolist()
+    part = photograph.crop((left, top, right, bottom)).reduce(shrink)
+    size = max(side, int(abs(across) / shrink))
+    start, step = (corner - complex(left, top)) / shrink, across / shrink / size
+    matrix = (step.real, -step.imag, start.real, step.imag, step.real, start.imag)
+    upright = part.transform((size, size), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC)
     return np.asarray(upright.resize((side, side), Image.Resampling.BICUBIC))

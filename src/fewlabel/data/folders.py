@@ -61,7 +61,7 @@ def _by_pattern(rows: pl.DataFrame, pattern: str) -> Catalogue | None:
 def _by_layout(root: Path, rows: pl.DataFrame, settings: DataSettings, labels_needed: bool) -> Catalogue:
     """The layout is worked out on the folders alone, then joined to the images."""
     rows = rows.with_columns(folder=pl.col("name").str.extract(r"(?s)^(.*)/").fill_null(""))
-    folders = {name: name.split("/") if name else [] for name in sorted(rows["folder"].unique())}
+    folders: dict[str, list[str]] = {name: name.split("/") if name else [] for name in sorted(rows["folder"].unique())}
     tables = _tables_in(root)
     while len(_tops(folders)) == 1 and min(map(len, folders.values())) > 1:  # as left by unpacking an archive
         root = root / _tops(folders)[0]

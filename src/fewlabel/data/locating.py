@@ -2,9 +2,10 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from fewlabel.data import limits
 from fewlabel.data.scanning import scan, subfolders
 from fewlabel.data.tables import IN_MEMORY
 from fewlabel.errors import FewlabelError
@@ -24,27 +25,42 @@ def locate(cells: Sequence[str], table: Path, images: str | None) -> list[str]:
         raise FewlabelError(f"--images names {images}, which is not a folder.")
     given = [] if images is None else [Path(images).expanduser().resolve()]
 
-    for cut in range(max(path.count("/") for path in sample) + 1):  # leading folders, from another machine, to drop
-        tails = [_tail(path, cut) for path in sample]
-        for folders in _places(table, given):
-            hits = {folder: sum(_exists(folder, tail) for tail in tails) for folder in folders}
+    own = [[folder] for folder in (*given, table.parent)] + (
+        [] if given else [subfolders(table.parent)[:_MOST_FOLDERS]]
+    )
+    rule = _find_rule(sample, own, table)
+    if rule is None and (by_name := _by_name(paths, table, own[0][0])) is not None:
+        return by_name
+    if rule is None and not given:  # a neighbour's files come last, since they may just happen to have the same names
+        rule = _find_rule(sample, [[table.parent.parent, *subfolders(table.parent.parent)[:_MOST_FOLDERS]]], table)
+    if rule is None:
+        raise FewlabelError(
+            f"Cannot find the images of {table}, such as '{paths[0]}', in or near {own[0][0]}. "
+            "Name their folder with --images, or the column of paths with --set path_column=NAME."
+        )
+    folder, cut = rule
+    if cut and len({_tail(path, cut) for path in distinct}) < len(distinct):
+        raise FewlabelError(f"The folders that {table} names are not in {folder}. Say where they are with --images.")
+    return [_join(folder, cell, _tail(path, cut)) for cell, path in zip(cells, paths, strict=True)]
+
+
+def _find_rule(sample: list[str], places: list[list[Path]], table: Path) -> tuple[Path, int] | None:
+    """The folder that the paths start from, and how many leading folders, from another machine, they must lose.
+
+    ``places`` come likeliest first, and the folders within one are equally likely.
+    """
+    for cut in range(min(limits.FOLDER_DEPTH, max(path.count("/") for path in sample)) + 1):
+        for folders in filter(None, places):
+            hits = {folder: sum(_exists(folder, _tail(path, cut)) for path in sample) for folder in folders}
             best = [folder for folder, count in hits.items() if count > max(hits.values()) / 2]
+            # Folders that each hold a part of the images are left to the search by name.
+            if not best or (hits[best[0]] <= len(sample) / 2 and (cut or len(folders) > 1)):
+                continue
             if len(best) > 1:
                 listed = " and ".join(map(str, best[:4]))
                 raise FewlabelError(f"The paths in {table} fit {listed}. Say which with --images {best[0]}.")
-            # A few stray hits lose to a search by name, which copes with images sorted into several folders.
-            if best and (hits[best[0]] > len(sample) / 2 or (not cut and best[0] in (*given, table.parent))):
-                return [_join(best[0], cell, _tail(path, cut)) for cell, path in zip(cells, paths, strict=True)]
-    return _by_name(paths, table, [*given, table.parent][0])
-
-
-def _places(table: Path, given: list[Path]) -> Iterator[list[Path]]:
-    """Where the paths may start, likeliest first. Folders that are yielded together are equally likely."""
-    yield from ([folder] for folder in (*given, table.parent))
-    if not given:
-        children = subfolders(table.parent)[:_MOST_FOLDERS]
-        yield children
-        yield [table.parent.parent, *subfolders(table.parent.parent)[:_MOST_FOLDERS]]
+            return best[0], cut
+    return None
 
 
 def _tail(path: str, cut: int) -> str:
@@ -66,23 +82,28 @@ def _join(folder: Path, cell: str, path: str) -> str:
     return os.path.join(folder, path)  # noqa: PTH118 - pathlib is slow on a million rows
 
 
-def _by_name(paths: list[str], table: Path, folder: Path) -> list[str]:
+def _by_name(paths: list[str], table: Path, folder: Path) -> list[str] | None:
     """Match by file name alone, at any depth, whatever the case and with or without the extension."""
     files: dict[str, list[str]] = {}
     for key in scan(folder)["key"]:
         name = PurePosixPath(_comparable(Path(key).name))
         for spelling in {name.name, name.stem}:
             files.setdefault(spelling, []).append(key)
-    found = [files.get(_comparable(path.rpartition("/")[2]), []) for path in paths]
-    if not any(found):
-        raise FewlabelError(
-            f"Cannot find the images of {table}, such as '{paths[0]}', in or near {folder}. "
-            "Name their folder with --images, or the column of paths with --set path_column=NAME."
-        )
-    for path, keys in zip(paths, found, strict=True):
+    found = {path: files.get(_comparable(path.rpartition("/")[2]), []) for path in paths}
+    for path, keys in found.items():
+        if len(keys) > 1:
+            keys = found[path] = [key for key in keys if _ends_with(key, path)] or keys
         if len(keys) > 1:
             raise FewlabelError(f"'{path}' in {table} fits {keys[0]} and {keys[1]}. Say which folder with --images.")
-    return [keys[0] if keys else str(folder / path) for path, keys in zip(paths, found, strict=True)]
+    matched = [keys[0] for keys in found.values() if keys]
+    if not matched or len(set(matched)) < len(matched):
+        return None
+    return [found[path][0] if found[path] else str(folder / path) for path in paths]
+
+
+def _ends_with(key: str, path: str) -> bool:
+    whole = PurePosixPath(_comparable(Path(key).as_posix()))
+    return any(str(form).endswith(f"/{_comparable(path)}") for form in (whole, whole.with_suffix("")))
 
 
 def _comparable(name: str) -> str:

@@ -19,7 +19,7 @@ _CHANNELS = (1, 3, 4)
 def read_memory(source: Any) -> Catalogue:
     images, *given = source if _is_pair(source) else (source,)
     names = getattr(images, "classes", None)
-    if _is_image(images):
+    if _is_image(images) and not given:
         images = [images]
     if isinstance(images, Mapping) or not (hasattr(images, "__len__") and hasattr(images, "__getitem__")):
         raise FewlabelError(f"Cannot read images from a {type(images).__name__}. Give a path, an array or a list.")
@@ -59,10 +59,7 @@ def _is_pair(source: Any) -> bool:
     """``(images, labels)`` or ``(images, labels, subjects)``, as against a tuple of two or three images."""
     if not (isinstance(source, tuple) and len(source) in (2, 3) and hasattr(source[1], "__len__")):
         return False
-    second = source[1]
-    if isinstance(second, str) or (hasattr(second, "shape") and tuple(second.shape[1:]) not in ((), (1,))):
-        return False
-    return not any(_is_image(item) for item in second)
+    return not isinstance(source[1], str) and not (_is_image(source[0]) and _is_image(source[1]))
 
 
 def _is_image(item: Any) -> bool:

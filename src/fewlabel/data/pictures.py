@@ -114,9 +114,9 @@ def scaled_to_bytes(values: np.ndarray, white: int) -> np.ndarray:
 
 
 def resized(stack: np.ndarray, side: int, method: Any = Image.Resampling.BICUBIC) -> np.ndarray:
-    """Equal-sized pictures to ``[n, side, side]`` or ``[n, side, side, 3]``, exactly as Pillow would resize each.
+    """Equal-sized pictures to ``[n, side, side]`` or ``[n, side, side, 3]``: first the width, then the height.
 
-    Pillow resizes rows and then columns. Laid end to end, the whole stack takes one call for each.
+    Laid end to end, the whole stack takes one call for each.
     """
     count, height, width, *channels = stack.shape
     if width != side:

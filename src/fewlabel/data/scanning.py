@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -47,39 +48,50 @@ def scan(root: Path) -> pl.DataFrame:
     seen = {str(folder) for folder in root.parents}
     folders = deque([(str(root), "")])
     links: deque[tuple[str, str]] = deque()
-    keys: list[str] = []
-    names: list[str] = []
-    stamps: list[int] = []
-    changed: list[int] = []
+    found: dict[str, list[Any]] = {"key": [], "name": [], "stamp": [], "changed": []}
     while folders or links:
         folder, prefix = (folders or links).popleft()
-        if folder in seen or (prefix and os.path.exists(f"{folder}{os.sep}{MARKER}")):  # noqa: PTH110
+        start = folder.rstrip(os.sep) + os.sep
+        if folder in seen or (prefix and os.path.exists(start + MARKER)):  # noqa: PTH110
             continue
         seen.add(folder)
         if prefix.count("/") > limits.FOLDER_DEPTH:
             raise FewlabelError(f"{root} has folders nested deeper than the limit of {limits.FOLDER_DEPTH}.")
-        start = folder.rstrip(os.sep) + os.sep
-        inner = []
-        with _entries(folder) as entries:
-            for entry in entries:
-                name = entry.name
+        for name, is_link in sorted(_read_folder(start, prefix, found)):
+            (links if is_link else folders).append((os.path.realpath(start + name), f"{prefix}{name}/"))
+    keys, names = _as_unicode(found["key"]), _as_unicode(found["name"])
+    return make_rows(keys, name=names, stamp=found["stamp"], changed=found["changed"]).sort("name")
+
+
+def _read_folder(start: str, prefix: str, found: dict[str, list[Any]]) -> list[tuple[str, bool]]:
+    """Add one folder's images to ``found``. Returns the name of each subfolder, and whether it is a link.
+
+    This loop is nearly the whole cost of opening a source again, so the usual file takes the shortest way.
+    """
+    inner = []
+    keys, names, stamps, changed = found.values()
+    with _entries(start) as entries:
+        for entry in entries:
+            name = entry.name
+            key = start + name
+            if not (name.endswith(IMAGE_ENDINGS) and name[0] not in ".~" and entry.is_file(follow_symlinks=False)):
                 if is_clutter(name):
                     continue
                 if _is_folder(entry):
                     inner.append((name, entry.is_symlink()))
-                elif name.lower().endswith(IMAGE_ENDINGS) or _is_misnamed_image(start + name, entry):
-                    keys.append(key := start + name)
-                    names.append(prefix + name)
-                    try:
-                        status = entry.stat()
-                        stamps.append(stamp_of(key, status))
-                        changed.append(status.st_ctime_ns)
-                    except OSError:  # a broken link, which will be listed as unreadable
-                        stamps.append(0)
-                        changed.append(0)
-        for name, is_link in sorted(inner):
-            (links if is_link else folders).append((os.path.realpath(start + name), f"{prefix}{name}/"))
-    return make_rows(_as_unicode(keys), name=_as_unicode(names), stamp=stamps, changed=changed).sort("name")
+                    continue
+                if not _is_image(key, entry):
+                    continue
+            keys.append(key)
+            names.append(prefix + name)
+            try:
+                status = entry.stat()
+                stamps.append(stamp_of(key, status))
+                changed.append(status.st_ctime_ns)
+            except OSError:  # a broken link, which will be listed as unreadable
+                stamps.append(0)
+                changed.append(0)
+    return inner
 
 
 @contextmanager
@@ -104,7 +116,10 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _is_misnamed_image(path: str, entry: os.DirEntry[str]) -> bool:
+def _is_image(path: str, entry: os.DirEntry[str]) -> bool:
+    """By its ending, or failing that by its first bytes."""
+    if path.lower().endswith(IMAGE_ENDINGS):
+        return True
     try:
         if path.lower().endswith(_NEVER_IMAGES) or not entry.is_file():
             return False

@@ -11,7 +11,7 @@ from PIL import Image
 
 from fewlabel.data import patterns
 from fewlabel.data.catalogue import Catalogue, file_rows
-from fewlabel.data.faces import require_detector
+from fewlabel.data.detector import load_detector
 from fewlabel.data.folders import read_folder
 from fewlabel.data.label_tables import read_label_table
 from fewlabel.data.memory import read_memory
@@ -56,7 +56,7 @@ def path_of(source: Source) -> Path | None:
 def open_source(source: Source, settings: DataSettings, labels_needed: bool) -> Catalogue:
     """List one source. Its rows gain the column ``home``, which says where the store keeps their pixels."""
     if settings.faces:
-        require_detector()
+        load_detector()  # so that a missing one is the first thing said
     path = path_of(source)
     try:
         found = read_memory(source) if path is None else _read_path(path, settings, labels_needed)

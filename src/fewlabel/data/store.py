@@ -109,7 +109,9 @@ class Store:
         nothing = np.zeros(1, _RECORD)  # what a stamp that is not in the store finds
         records = np.concatenate([*(part.records for part in self._segments), nothing])
         order = np.argsort(records["stamp"])
-        at = order[np.searchsorted(records["stamp"][order], stamps).clip(max=len(order) - 1)]
+        asked = np.argsort(stamps)  # a search for sorted values stays within the processor's cache
+        at = np.empty_like(asked)
+        at[asked] = order[np.searchsorted(records["stamp"][order], stamps[asked]).clip(max=len(order) - 1)]
         found = (records["stamp"][at] == stamps) & (stamps != 0)
         at[~found] = len(records) - 1
         starts = np.cumsum([0, *(len(part.records) for part in self._segments)])

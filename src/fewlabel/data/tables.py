@@ -61,7 +61,7 @@ class RelativePaths:
         if head not in self._routes:
             self._routes[head] = self._route(head)
         path = self._routes[head] + name
-        return f"./{path}" if _FORMULA.match(path) else path
+        return f"./{path}" if _FORMULA.match(path) or path.startswith(" ") else path
 
     def _route(self, head: str) -> str:
         try:
@@ -88,7 +88,7 @@ def read_table(path: Path) -> dict[str, list[str]]:
     return {name: [row[place] for row in rows] for place, name in enumerate(header)}
 
 
-def read_grid(path: Path) -> Grid:
+def read_grid(path: Path, delimiter: str | None = None) -> Grid:
     """Every row that is not empty, header and titles included, padded to one width."""
     ending = path.suffix.lower()
     try:
@@ -100,7 +100,7 @@ def read_grid(path: Path) -> Grid:
         elif ending in (".jsonl", ".ndjson", ".json"):
             rows = _record_rows(path)
         else:
-            rows = _text_rows(path)
+            rows = _text_rows(path, delimiter)
         grid: Grid = []
         width = 0
         for count, row in enumerate(rows, 1):
@@ -125,13 +125,14 @@ def _refuse_above(path: Path, amount: int, limit: int, unit: str) -> None:
         raise FewlabelError(f"{path} is larger than the limit for a table, {limit:,} {unit}. Split it into several.")
 
 
-def _text_rows(path: Path) -> Iterator[list[str]]:
+def _text_rows(path: Path, delimiter: str | None) -> Iterator[list[str]]:
     with path.open(encoding="utf-8-sig", newline="") as file:
         head = file.read(200_000)
         if "\0" in head:
             raise UnicodeDecodeError("utf-8", b"", 0, 1, "binary data")
         file.seek(0)
-        reader = csv.reader(file, delimiter=_delimiter(head, path), skipinitialspace=True, strict=True)
+        mark = delimiter or _delimiter(head, path)
+        reader = csv.reader(file, delimiter=mark, skipinitialspace=mark == " " or f'{mark} "' in head, strict=True)
         try:
             yield from reader
         except csv.Error as error:
@@ -140,6 +141,8 @@ def _text_rows(path: Path) -> Iterator[list[str]]:
 
 def _delimiter(head: str, path: Path) -> str:
     """The mark that cuts the most lines into one and the same number of cells."""
+    if head.startswith("path,"):  # one of ours, whatever marks its labels hold
+        return ","
 
     def evenness(mark: str) -> tuple[int, int]:
         rows = islice(csv.reader(io.StringIO(head[:100_000], newline=""), delimiter=mark, skipinitialspace=True), 100)

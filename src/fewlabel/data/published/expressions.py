@@ -49,7 +49,7 @@ def read_affectnet_tables(path: Path, settings: DataSettings) -> Catalogue | Non
             continue
         root = file.parent.parent if file.parent.name == _AFFECTNET_LISTS else file.parent
         folder = _image_folder("AffectNet", root, settings, *_AFFECTNET_IMAGES)
-        lines = [line for line in read_grid(file) if line[6].strip().isdecimal()]  # there may be a header, or none
+        lines = [line for line in read_grid(file, ",") if line[6].strip().isdecimal()]  # there may be a header, or none
         lines = [line for line in lines if int(line[6]) < len(_AFFECTNET_CLASSES)]  # not none, uncertain or no face
         names = [line[0] for line in lines]
         rows = file_rows(

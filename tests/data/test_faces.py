@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from data.making import excluded, found, load, names, picture, save
+from matplotlib.cbook import get_sample_data
+from PIL import Image
+
+from fewlabel.data import detector
+from fewlabel.data.inputs import open_images
+from fewlabel.data.pictures import NO_FACE, NO_MAIN_FACE
+from fewlabel.data.settings import DataSettings
+from fewlabel.errors import FewlabelError
+
+
+@pytest.fixture(scope="module")
+def photographs(tmp_path_factory):
+    try:
+        detector.load_detector()
+    except FewlabelError as error:
+        pytest.skip(str(error))
+    root = tmp_path_factory.mktemp("photographs")
+    portrait = Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False))
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    for name, other in {"a/pair.png": portrait, "b/main.png": portrait.reduce(3)}.items():
+        wide = Image.new("RGB", (1100, 600))
+        wide.paste(portrait)
+        wide.paste(other, (560, 0))
+        save(root / name, np.asarray(wide))
+    save(root / "a/one.png", np.asarray(portrait))
+    save(root / "b/sideways.jpg", np.rot90(np.asarray(portrait)), exif=turned)
+    save(root / "b/tilted.png", np.asarray(portrait.rotate(20)))
+    save(root / "a/wall.png", picture("wall", side=200))
+    return root
+
+
+def test_training_takes_the_main_face_aligned(photographs):
+    for _ in range(2):  # the second time from the store
+        data = load(photographs, faces=True, side=32)
+        assert excluded(data) == {"pair.png": NO_MAIN_FACE, "wall.png": NO_FACE}
+    assert found(data)["no_face"] == 2
+    assert np.corrcoef(data.labelled.pixels().reshape(4, -1)).min() > 0.75
+
+
+def test_prediction_has_a_row_for_each_face_and_trainings_pixels(photographs):
+    (chunk,) = open_images(photographs, DataSettings(faces=True), 32).chunks(10)
+    assert [box and box[0] for box in chunk.boxes] == [1, 1, 2, None, 1, 2, 1, 1]
+    assert (chunk.problems[3], chunk.inputs) == (NO_FACE, 6)
+    for _, x, y, width, height in chunk.boxes[0], chunk.boxes[6]:
+        assert 150 < x < 265 < x + width < 380
+        assert 80 < y < 220 < y + height < 360
+    trained = load(photographs, faces=True, side=32).labelled
+    for name, pixels in zip(names(trained), trained.pixels(), strict=True):
+        np.testing.assert_array_equal(chunk.images.pixels([names(chunk.images).index(name)])[0], pixels)
+
+
+def test_a_missing_detector_names_the_extra(monkeypatch, tmp_path):
+    monkeypatch.setattr(detector, "find_spec", lambda name: None)
+    detector.load_detector.cache_clear()
+    with pytest.raises(FewlabelError, match=r"fewlabel\[faces\]"):
+        load(tmp_path, faces=True)

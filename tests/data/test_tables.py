@@ -1,0 +1,207 @@
+import json
+
+import openpyxl
+import polars as pl
+import pytest
+from data.making import excluded, labels, load, read, tree, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fewlabel.data import limits
+from fewlabel.data.tables import read_table, write_table
+from fewlabel.errors import FewlabelError
+
+ROWS = {"a.png": "NA", "b.png": "None", "c.png": "007", "d.png": None}
+CLEAN = "path,label\nimages/a.png,NA\nimages/b.png,None\nimages/c.png,007\nimages/d.png,\n"
+BODY = CLEAN.partition("\n")[2]
+
+VARIATIONS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,\n"),
+    "title": "Labels, second try\n\n" + CLEAN,
+    "title and semicolons": "Labels, second try\n" + CLEAN.replace(",", ";"),
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "footer": CLEAN + "Total,4\n",
+    "no header": BODY,
+    "title and no header": "My labels\n" + BODY,
+    "other names": "Datei,Gefühl\n" + BODY,
+    "other order": "".join(",".join(line.split(",")[::-1]) + "\n" for line in CLEAN.splitlines()),
+    "extra columns": "".join(f"{n or ''},{line},rater {n % 2}\n" for n, line in enumerate(CLEAN.splitlines())),
+    "short row": CLEAN.replace("d.png,", "d.png"),
+    "backslashes": CLEAN.replace("images/", ".\\images\\"),
+    "another machine": CLEAN.replace("images/", "C:\\Users\\me\\images\\"),
+    "bare names": CLEAN.replace("images/", ""),
+    "no extensions": CLEAN.replace("images/", "").replace(".png", ""),
+    "another case": CLEAN.replace(".png", ".PNG"),
+}
+
+
+@pytest.fixture
+def root(tmp_path):
+    tree(tmp_path / "set" / "images", *ROWS)
+    return tmp_path / "set"
+
+
+@pytest.mark.parametrize("variation", VARIATIONS)
+def test_ordinary_variations_read_the_same(root, variation):
+    result = read(write(root / "labels.csv", VARIATIONS[variation]))
+    assert {name.lower(): label for name, label in result.items()} == ROWS
+
+
+def save_as(path, grid):
+    if path.suffix == ".xlsx":
+        book = openpyxl.Workbook()
+        for row in grid:
+            book.active.append(row)
+        book.save(path)
+    elif path.suffix == ".parquet":
+        pl.DataFrame(grid[1:], grid[0], orient="row").write_parquet(path)
+    else:
+        records = [dict(zip(grid[0], row, strict=True)) for row in grid[1:]]
+        write(path, json.dumps(records) if path.suffix == ".json" else "\r\n\r\n".join(map(json.dumps, records)))
+    return path
+
+
+@pytest.mark.parametrize("ending", ["xlsx", "parquet", "jsonl", "json"])
+def test_every_form_reads_the_same(root, ending):
+    path = root / f"labels.{ending}"
+    assert read(save_as(path, [["Emotion", "age", "File Name"], *([b, 30, a] for a, b in ROWS.items())])) == ROWS
+    assert read(save_as(path, [["file", "label"], ["a.png", 3.0], ["b.png", None]])) == {"a.png": "3", "b.png": None}
+    with pytest.raises(FewlabelError, match=path.name):
+        read(write(path, "{not what the name says"))
+
+
+def test_a_sheet_with_a_title_a_cover_and_formatted_numbers(root):
+    book = openpyxl.Workbook()
+    book.active["A1"] = "Read me"
+    sheet = book.create_sheet()
+    sheet["B2"], sheet["B4"], sheet["C4"], sheet["B5"], sheet["C5"] = "Study", "path", "label", "a.png", 7
+    sheet["C5"].number_format = "000"
+    book.save(root / "labels.xlsx")
+    assert read(root / "labels.xlsx") == {"a.png": "007"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "setting"),
+    [
+        ("path,ann,bob\na.png,x,y\n", "'ann'.*'bob'.*label_column", {"label_column": "bob"}),
+        ("path,label,emotion\na.png,x,y\n", "'label'.*'emotion'.*label_column", {"label_column": "Emotion"}),
+        ("a.png,x,y\n", "'2'.*'3'.*label_column", {"label_column": 3}),
+        ("mask,crop,label\nb.png,a.png,y\n", "'mask'.*'crop'.*path_column", {"path_column": "crop"}),
+    ],
+)
+def test_ambiguous_columns_are_listed_with_the_setting(root, text, message, setting):
+    table = write(root / "labels.csv", text)
+    with pytest.raises(FewlabelError, match=message):
+        read(table)
+    assert read(table, **setting) == {"a.png": "y"}
+
+
+def test_a_mistyped_column_is_refused(root):
+    with pytest.raises(FewlabelError, match="no column 'mod'"):
+        load(write(root / "labels.csv", "path,label,mood\na.png,x,y\nb.png,y,x\n"), label_column="mod")
+
+
+def test_two_image_folders_need_the_images_option(root):
+    tree(root / "crops", *ROWS)
+    table = write(root / "labels.csv", VARIATIONS["bare names"])
+    with pytest.raises(FewlabelError, match="--images"):
+        load(table)
+    assert all("crops" in key for key in load(table, images=root / "crops").labelled.keys)
+
+
+def test_images_are_found_beside_the_tables_folder_and_in_subfolders(root):
+    assert read(write(root / "notes" / "labels.csv", VARIATIONS["bare names"])) == ROWS
+    tree(root / "deep", "x/1/p.png", "y/2/q.png")
+    assert read(write(root / "deep" / "labels.csv", "p.png,1\nq.png,2\n")) == {"p.png": "1", "q.png": "2"}
+
+
+def test_a_missing_image_is_listed_and_an_empty_label_is_unlabelled(root):
+    data = load(write(root / "labels.csv", CLEAN + "images/gone.png,NA\n"))
+    assert (data.classes, len(data.pool), excluded(data)) == (["007", "NA", "None"], 1, {"gone.png": "file not found"})
+
+
+def test_split_and_subject_columns(root):
+    text = "path,who,mood,split\na.png,p,x,train\nb.png,p,y,train\nc.png,q,x,Test\nd.png,p,y,test\n"
+    data = load(write(root / "labels.csv", text), subject="who")
+    assert labels(data, "test") == {"c.png": "x", "d.png": "y"}
+    assert len({*data.labelled.groups, data.test.groups[1]}) == 1 != len(set(data.test.groups))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "no rows"),
+        (b"path,label\n", "no rows"),
+        (b"path,label\na.png,g\xe2t\xe9\n", "not UTF-8"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (b'path,label\na.png,"x\nb.png,y\n', "quotes"),
+        (b"path,label\nx.png,1\n", "Cannot find the images.*--images"),
+    ],
+)
+def test_a_bad_table_gets_its_cause(root, content, message):
+    (root / "labels.csv").write_bytes(content)
+    with pytest.raises(FewlabelError, match=message):
+        read(root / "labels.csv")
+
+
+@pytest.mark.parametrize("limit", ["TABLE_BYTES", "TABLE_ROWS", "TABLE_CELLS"])
+@pytest.mark.parametrize("ending", ["xlsx", "parquet", "jsonl"])
+def test_tables_past_a_limit_are_refused(root, monkeypatch, ending, limit):
+    table = save_as(root / f"labels.{ending}", [["path", "label"], *map(list, ROWS.items())])
+    monkeypatch.setattr(limits, limit, 3)
+    with pytest.raises(FewlabelError, match="limit"):
+        read(table)
+
+
+def test_one_far_off_cell_is_refused_not_allocated(root):
+    book = openpyxl.Workbook()
+    book.active.append(["path", "label"])
+    book.active["XFD100000"] = 1
+    book.save(root / "labels.xlsx")
+    with pytest.raises(FewlabelError, match="limit"):
+        read(root / "labels.xlsx")
+
+
+def test_a_suggestion_is_never_a_label(root):
+    text = "path,suggested,label,source,sampled\na.png,x,y,asked,\nb.png,x,x,given,f-2\nc.png,x,,asked,\n"
+    data = load(write(root / "ask.csv", text))
+    assert labels(data) == {"a.png": "y", "b.png": "x"}
+    assert (list(data.labelled.label_sources), list(data.labelled.sampled)) == (["asked", "given"], ["", "f-2"])
+    assert read(write(root / "ask.csv", "path,suggested\na.png,x\n")) == {"a.png": None}
+
+
+def test_label_studio_counts_only_peoples_answers(root, tmp_path):
+    def task(name, *answers, cancelled=False):
+        def note(answer):
+            return {"was_cancelled": cancelled, "result": [{"value": {"choices": [answer]}}]}
+
+        data = {"image": "/upload/1.png", "path": f"images/{name}", "root": str(root), "source": "asked"}
+        return {"data": data, "annotations": list(map(note, answers)), "predictions": [note("guess")]}
+
+    tasks = [task("a.png", "x"), task("b.png", "y", "x", "y"), task("c.png", "x", cancelled=True), task("d.png")]
+    data = load(write(tmp_path / "downloads" / "export.json", json.dumps(tasks)))
+    assert labels(data) == {"a.png": "x", "b.png": "y"}
+    assert (set(data.labelled.label_sources), len(data.pool)) == ({"asked"}, 2)
+
+
+def test_written_paths_are_relative_and_formulas_stay_text(tmp_path):
+    keys = [str(tree(tmp_path, name) / name) for name in ("out/=a.png", "images/ b.png", "out/ c.png")]
+    table = tmp_path / "out" / "labels.csv"
+    write_table(table, {"path": keys, "label": ["=1+1", "-1", "@x"], "confidence": [0.5, float("nan"), None]})
+    assert table.read_text().splitlines()[1:3] == ["./=a.png,'=1+1,0.5", "../images/ b.png,-1,"]
+    assert read(table) == {"=a.png": "=1+1", " b.png": "-1", " c.png": "@x"}
+
+
+@given(st.lists(st.text("=+-@'\",;|\t\r\n a1é", max_size=6), min_size=2, max_size=8, unique=True))
+def test_any_text_reads_back_exactly(tmp_path_factory, texts):
+    path = tmp_path_factory.mktemp("table") / "table.csv"
+    columns = {"path": [str(number) for number in range(len(texts))], "label": texts, f"p_{texts[0]}": texts}
+    write_table(path, columns)
+    assert read_table(path) == columns
