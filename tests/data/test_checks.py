@@ -93,6 +93,22 @@ def test_no_form_of_a_held_out_image_is_trained_on(tmp_path, role):
     assert (len(data.labelled), names(data.pool), len(getattr(data, role))) == (6, ["fine.png"], 7)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_labelled_near_copy_of_a_test_image_goes_only_if_that_is_free_or_asked(tmp_path, seed):
+    train, test = class_folders(tmp_path / "train", 3, ["happy"]), class_folders(tmp_path / "test")
+    class_folders(train, 1, ["sad"])
+    first, *later = frames("clip", 2)
+    save(test / "sad" / "original.png", first)
+    save(train / "sad" / "near.png", later[0] // 2)
+    save(train / "sad" / "nearer.png", first // 2)
+
+    def near_copies(**settings):
+        return sum("near" in name for name in names(load(train, test=test, seed=seed, **settings).labelled))
+
+    assert [near_copies(labels_per_class=count) for count in (1, 2, 3, None)] == [0, 1, 2, 2]
+    assert near_copies(drop_near_leaks=True) == 0
+
+
 def test_a_test_image_does_not_validate(tmp_path):
     held = class_folders(tmp_path / "held")
     assert len(load(class_folders(tmp_path / "train"), validation=held, test=held).validation) == 0
@@ -126,6 +142,13 @@ def test_classes_that_all_look_alike_are_not_copies():
     data = load((images[:40], classes[:40]), test=(images[40:], classes[40:]), labels_per_class=5)
     assert (len(data.pool), len(set(data.labelled.groups)), len(set(data.test.groups))) == (30, 10, 20)
     assert found(data)["uniform_classes"] == 10
+
+
+def test_tiny_drawings_are_never_near_copies():
+    from sklearn.datasets import load_digits
+
+    images, digits = load_digits().images * 15, load_digits().target
+    assert not load((images[:400], digits[:400]), test=(images[400:800], digits[400:800])).findings
 
 
 def test_the_linear_search_finds_planted_copies_among_many():

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import openpyxl
 import polars as pl
@@ -120,6 +121,14 @@ def test_images_are_found_beside_the_tables_folder_and_in_subfolders(root):
     assert read(write(root / "notes" / "labels.csv", VARIATIONS["bare names"])) == ROWS
     tree(root / "deep", "x/1/p.png", "y/2/q.png")
     assert read(write(root / "deep" / "labels.csv", "p.png,1\nq.png,2\n")) == {"p.png": "1", "q.png": "2"}
+
+
+def test_same_names_in_other_folders_are_never_swapped_in(root):
+    tree(root, "train/a.png", "train/b.png", "test/x/1/a.png", "test/y/2/b.png")
+    data = load(write(root / "test" / "labels.csv", "a.png,1\nb.png,2\n"))
+    assert all(Path(key).is_relative_to(root / "test") for key in data.labelled.keys)
+    with pytest.raises(FewlabelError, match="--images"):
+        read(write(root / "train" / "labels.csv", "cat/a.png,1\ndog/a.png,2\n"))
 
 
 def test_a_missing_image_is_listed_and_an_empty_label_is_unlabelled(root):

@@ -1,5 +1,7 @@
 """``fewlabel check`` and ``fewlabel methods``."""
 
+from typing import Annotated
+
 import typer
 
 import fewlabel
@@ -14,6 +16,7 @@ def check(
     subject: o.Subject = None,
     images: o.ImageFolder = None,
     faces: o.Faces = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE.csv", help="List the images that are left out.")] = None,
     assignments: o.Set = None,
     as_json: o.Json = False,
 ) -> None:
@@ -27,7 +30,7 @@ def check(
     typer.echo("Images: " + ", ".join(f"{count:,} {role}" for role, count in result["counts"].items() if count) + ".")
     typer.echo("\n".join(f"- {finding_line(finding)}" for finding in result["findings"]) or "Nothing is amiss.")
     if result["excluded"]:
-        typer.echo("--json lists each image that is left out.")
+        typer.echo(f"{out or 'Adding --out excluded.csv'} lists each image that is left out, and why.")
 
 
 def methods(as_json: o.Json = False) -> None:

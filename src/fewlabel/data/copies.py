@@ -17,9 +17,10 @@ from fewlabel.draws import generator
 
 UNLIKE, NEAR, SAME = 0, 1, 2
 
-_VERSION = 2
+_VERSION = 4
 _CORRELATION = 0.96
-_SAME_MEAN, _SAME_WORST = 2.5, 12  # differences of 255
+_SAME_MEAN, _SAME_WORST = 2.0, 16  # differences of 255
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _WAVES = 8  # cosines along each side: an outline is their 8 x 8 products, less the mean
 _ROUNDS, _BLOCK, _BITS = 16, 64, 24
 _CHUNK = 4096
@@ -45,12 +46,19 @@ def likeness(thumbnails: Images, others: Images) -> np.ndarray:
             for row in np.flatnonzero(scores.max(axis=1) >= _CORRELATION):
                 close = np.flatnonzero(scores[row] >= _CORRELATION)
                 close = close[np.argsort(-scores[row, close], kind="stable")[:8]]
-                gaps = np.abs(others.pixels(close).astype(np.int16) - thumbnails.pixels([start + int(row)]))
-                same = (gaps.mean(axis=(1, 2, 3)) <= _SAME_MEAN) & (gaps.max(axis=(1, 2, 3)) <= _SAME_WORST)
+                same = _is_same(others.pixels(close).astype(np.float32) - thumbnails.pixels([start + int(row)]))
                 verdicts[start + row] = SAME if same.any() else NEAR, close[same.argmax()]
         return verdicts
 
     return _kept("likeness", [thumbnails, others], compare) if len(others) else np.zeros((len(thumbnails), 2), np.int64)
+
+
+def _is_same(differences: np.ndarray) -> np.ndarray:
+    """Colour is compared over larger patches than brightness, since JPEG keeps less of it."""
+    brightness = np.abs(differences @ _LUMA)
+    colour = np.abs(differences.reshape(-1, 4, THUMBNAIL // 4, 4, THUMBNAIL // 4, 3).mean(axis=(2, 4)))
+    worst = np.maximum(brightness.max(axis=(1, 2)), colour.max(axis=(1, 2, 3)))
+    return (brightness.mean(axis=(1, 2)) <= _SAME_MEAN) & (worst <= _SAME_WORST)
 
 
 def clusters(count: int, pairs: np.ndarray) -> np.ndarray:
@@ -93,7 +101,7 @@ def _outlines(thumbnails: Images) -> np.ndarray:
     waves = np.cos(np.pi * order[:, None] * (np.arange(THUMBNAIL) + 0.5) / THUMBNAIL)
     waves /= np.linalg.norm(waves, axis=1, keepdims=True)
     weights = np.minimum(np.hypot(*np.meshgrid(order, order)), 4).reshape(-1, 1) / 4
-    basis = np.repeat(np.kron(waves, waves) * weights / 3, 3, axis=1).T.astype(np.float32)
+    basis = np.kron(np.kron(waves, waves) * weights, _LUMA).T.astype(np.float32)
     outlines = np.zeros((len(thumbnails), _WAVES**2), np.float32)
     for start in range(0, len(thumbnails), _CHUNK):
         pixels = thumbnails.pixels(slice(start, start + _CHUNK))

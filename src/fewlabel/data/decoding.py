@@ -46,13 +46,15 @@ class Decoded:
         """Put equal-sized pictures into ``rows``."""
         whole = slice(rows[0], rows[-1] + 1)
         where = whole if whole.stop - whole.start == len(rows) else rows
-        small = resized(stack, THUMBNAIL, Image.Resampling.BOX)
+        small = resized(stack, THUMBNAIL, Image.Resampling.BILINEAR)
         for target, values in (self.pixels, resized(stack, self.pixels.shape[1])), (self.thumbnails, small):
             if values.ndim == 4:
                 target[where] = values
             else:
                 for channel in range(3):  # several times faster than broadcasting
                     target[where, :, :, channel] = values
+        if max(stack.shape[1:3]) < THUMBNAIL:  # too few pixels to tell a near copy from a look-alike
+            self.thumbnails[where] = 0
         self.hashes[where] = [xxh3_64_intdigest(self.pixels[row].data) for row in rows]
         middle = small.reshape(len(rows), THUMBNAIL**2, -1)[..., 0]
         for place in np.flatnonzero(np.ptp(middle, axis=1) < 32):  # no other picture can be that flat

@@ -12,7 +12,7 @@ from fewlabel.data.decoding import Decoded, decode, in_batches
 from fewlabel.data.faces import all_faces
 from fewlabel.data.findings import Ledger
 from fewlabel.data.images import Images
-from fewlabel.data.labelling import held_out, part_for
+from fewlabel.data.labelling import held_out
 from fewlabel.data.loading import labelled_images, same_value
 from fewlabel.data.pictures import NO_FACE, Unreadable
 from fewlabel.data.roles import Reader
@@ -100,7 +100,7 @@ def open_images(source: Source, settings: DataSettings, side: int) -> Inputs:
 def load_labelled(source: Source, classes: Sequence[str], settings: DataSettings, side: int) -> Images:
     """What a run would take from ``source`` as its test set, with labels that index ``classes``."""
     reader, ledger, title = Reader(settings), Ledger(), title_of(source)
-    rows = held_out(part_for("test", reader.read(source, "test"), title), classes, settings, "test", title, ledger)
+    rows = held_out(reader.read(source, "test"), classes, settings, "test", title, ledger)
     store = Store(reader.packs, side, settings.faces)
     rows = decoded(rows, store, settings)
     survey.note_unusable([rows], ledger)

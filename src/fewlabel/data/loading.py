@@ -104,11 +104,22 @@ def _draw(roles: Roles, settings: DataSettings, screen: Screen) -> pl.DataFrame:
         lacking = pl.col("label").replace_strict({name: wanted - count for name, count in counts.items()})
         is_next = pl.int_range(pl.len()).over("label") < lacking
         if (more := waiting.filter(is_next)).is_empty():
-            refuse_short_classes(counts, wanted, "usable")
-            return screen.labelled(examined).sort("key")
+            break
         examined, waiting = pl.concat([examined, screen.examine(more)]), waiting.filter(~is_next)
-        usable = screen.labelled(examined).filter(FINE, DRAWABLE)
-        counts = dict.fromkeys(roles.classes, 0) | dict(usable["label"].value_counts().rows())
+        counts = _usable(screen.labelled(screen.without_near_leaks(examined, DRAWABLE)), roles.classes)
+
+    # A near copy of a held-out image is passed over while its class has others to give, so it costs no label.
+    spare = pl.when(FINE & DRAWABLE & (pl.col("likeness") == copies.NEAR)).then("hash")
+    needed = spare.is_not_null() & (
+        (spare.is_not_null() & spare.is_first_distinct()).cum_sum().over("label") <= lacking
+    )
+    tried = screen.labelled(screen.without_near_leaks(examined, DRAWABLE & ~needed))
+    refuse_short_classes(_usable(tried, roles.classes), wanted, "usable")
+    return tried.sort("key")
+
+
+def _usable(tried: pl.DataFrame, classes: list[str]) -> dict[str, int]:
+    return dict.fromkeys(classes, 0) | dict(tried.filter(FINE, DRAWABLE)["label"].value_counts().rows())
 
 
 def _refuse_empty_classes(tried: pl.DataFrame, classes: list[str]) -> None:

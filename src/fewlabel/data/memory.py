@@ -52,7 +52,11 @@ def read_memory(source: Any) -> Catalogue:
         digest.update(repr((index, pixels.shape)).encode() + pixels.tobytes())
     name = f"{IN_MEMORY}{digest.hexdigest()}"
     pack = Pack(name, 0, len(images), lambda index: _pixels(_parts(images[index])[0], white))
-    return Catalogue("images in memory", pack.rows(**{"label": labels, **columns}), {name: pack})
+    return Catalogue(
+        "an array" if hasattr(images, "shape") else f"a {type(images).__name__}",
+        pack.rows(**{"label": labels, **columns}),
+        {name: pack},
+    )
 
 
 def _is_pair(source: Any) -> bool:

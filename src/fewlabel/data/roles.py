@@ -53,10 +53,13 @@ class Reader:
     opened: list[Catalogue] = field(default_factory=list)
 
     def read(self, source: Source, role: str) -> pl.DataFrame:
+        """The split that suits ``role``; every split for "labelled" and for "input", the images to predict on."""
         found = open_source(source, self.settings, labels_needed=role in ("labelled", "validation", "test"))
         self.opened.append(found)
-        say(f"Read {title_of(source)} as {describe(found)}")
-        return found.rows
+        rows = found.rows if role in ("labelled", "input") else part_for(role, found.rows, title_of(source))
+        taken = f"; {len(rows):,} of them are the {role} images" if len(rows) < len(found.rows) else ""
+        say(f"Read {title_of(source)} as {describe(found)}{taken}")
+        return rows
 
     @property
     def packs(self) -> dict[str, Pack]:
@@ -67,9 +70,9 @@ def describe(found: Catalogue) -> str:
     rows = found.rows
     labelled = rows.filter(HAS_LABEL)
     facts = [f"{rows['key'].n_unique():,} images"]
-    if len(labelled):
+    if classes := labelled["label"].n_unique():
         share = "" if len(labelled) == len(rows) else f"{labelled['key'].n_unique():,} labelled "
-        facts.append(f"{share}in {labelled['label'].n_unique():,} classes")
+        facts.append(f"{share}in {classes:,} {'class' if classes == 1 else 'classes'}")
     if subjects := rows["subject"].drop_nulls().n_unique():
         facts.append(f"of {subjects:,} subjects")
     splits = ", ".join(f"{name} {count:,}" for name, count in sorted(rows["split"].drop_nulls().value_counts().rows()))
@@ -81,11 +84,11 @@ def assign_roles(sources: Sources, settings: DataSettings, seed: int) -> Roles:
         raise FewlabelError("Name at least one source of labelled images.")
     reader, ledger = Reader(settings), Ledger()
     named = [(title_of(source), reader.read(source, "labelled")) for source in _distinct(sources.labelled)]
-    pools = [part_for("pool", reader.read(source, "pool"), "") for source in _distinct(sources.unlabelled)]
+    pools = [reader.read(source, "pool") for source in _distinct(sources.unlabelled)]
     apart = {}
     for role, source in ("validation", sources.validation), ("test", sources.test):
         if source is not None:
-            apart[role] = [(title_of(source), part_for(role, reader.read(source, role), title_of(source)))]
+            apart[role] = [(title_of(source), reader.read(source, role))]
         # A draw of N labels a class must not be helped by a whole validation split, unless the user names it.
         elif role == "test" or settings.labels_per_class is None:
             apart[role] = [(title, part) for title, rows in named if len(part := _own_split(rows, role))]

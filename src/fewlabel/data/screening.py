@@ -63,8 +63,13 @@ class Screen:
             rows = flag(rows, pl.col("likeness") == copies.SAME, "a resized or re-saved test or validation image")
         return flag(rows, pl.col("blank"), "a blank image") if self._settings.drop_blank else rows
 
+    def without_near_leaks(self, rows: pl.DataFrame, among_rows: pl.Expr | bool = True) -> pl.DataFrame:
+        is_near = (pl.col("likeness") == copies.NEAR) & among_rows & self._settings.drop_leaks
+        return flag(rows, is_near, "a near copy of a test or validation image")
+
     def labelled(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Settle exact copies among examined rows. Near copies cost no label."""
+        """Settle exact copies among examined rows. Near copies cost no label, unless the user says so."""
+        rows = self.without_near_leaks(rows, self._settings.drop_near_leaks)
         repeated = FINE & pl.col("hash").is_duplicated()
         voted = vote(rows.filter(repeated), "hash")
         if self._settings.drop_conflicts:
@@ -78,8 +83,7 @@ class Screen:
 
     def pool(self, rows: pl.DataFrame, labelled: pl.DataFrame) -> pl.DataFrame:
         """A pool image costs no label, so here a near copy of a held-out image is reason enough."""
-        if self._settings.drop_leaks:
-            rows = flag(rows, pl.col("likeness") == copies.NEAR, "a near copy of a test or validation image")
+        rows = self.without_near_leaks(rows)
         if self._settings.drop_copies:
             rows = flag(rows, among(labelled["hash"]), "an exact copy of a labelled image")
             rows = flag(rows, ~pl.col("hash").is_first_distinct(), "an exact copy of another image")

@@ -38,7 +38,7 @@ _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".rar", ".7z")
 
 
 def title_of(source: Source) -> str:
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else f"the given {type(source).__name__}"
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "the data in memory"
 
 
 def path_of(source: Source) -> Path | None:

@@ -25,7 +25,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.files import cache_folder, replacing
 from fewlabel.progress import bar
 
-_VERSION = 1  # raise it whenever the same file would decode to other pixels
+_VERSION = 3  # raise it whenever the same file would decode to other pixels
 _RECORD = np.dtype([("stamp", "<u8"), ("hash", "<u8"), ("blank", "?"), ("problem", "u1")])
 _LASTING = ("", NO_FACE, NO_MAIN_FACE)  # any other problem may pass, and is cheap to meet again
 _SEGMENT_BYTES = 1 << 30

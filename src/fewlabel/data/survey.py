@@ -50,7 +50,9 @@ def note_copies(
         "resaved_test_copies", int((inexact == copies.SAME).sum()), message, action(settings.drop_leaks, _LEFT_OUT)
     )
     message = "{n} training images are near copies of a test or validation image, which can flatter the score."
-    handled = action(settings.drop_leaks, "left out of the pool; those with a label are kept")
+    kept = len(labelled.filter(FINE, pl.col("likeness") == copies.NEAR))
+    spared = f", but for {kept:,} that would cost a label (drop_near_leaks=true drops those too)" if kept else ""
+    handled = action(settings.drop_leaks, _LEFT_OUT + spared)
     ledger.note("near_test_copies", int((inexact == copies.NEAR).sum()), message, handled)
 
 

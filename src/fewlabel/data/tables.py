@@ -125,6 +125,16 @@ def _refuse_above(path: Path, amount: int, limit: int, unit: str) -> None:
         raise FewlabelError(f"{path} is larger than the limit for a table, {limit:,} {unit}. Split it into several.")
 
 
+def _refuse_many(path: Path, rows: tuple[bytes, ...], cells: tuple[bytes, ...]) -> None:
+    """Count the marks that end a row or a cell, which takes a moment and no memory, before parsing any."""
+    counts: Counter[bytes] = Counter()
+    with path.open("rb") as file:
+        while block := file.read(1 << 22):
+            counts.update({mark: block.count(mark) for mark in (*rows, *cells)})
+            _refuse_above(path, max(counts[mark] for mark in rows), limits.TABLE_ROWS, "rows")
+            _refuse_above(path, sum(counts[mark] for mark in cells), limits.TABLE_CELLS, "cells")
+
+
 def _text_rows(path: Path, delimiter: str | None) -> Iterator[list[str]]:
     with path.open(encoding="utf-8-sig", newline="") as file:
         head = file.read(200_000)
@@ -132,6 +142,7 @@ def _text_rows(path: Path, delimiter: str | None) -> Iterator[list[str]]:
             raise UnicodeDecodeError("utf-8", b"", 0, 1, "binary data")
         file.seek(0)
         mark = delimiter or _delimiter(head, path)
+        _refuse_many(path, rows=(b"\n", b"\r"), cells=(mark.encode(),))
         reader = csv.reader(file, delimiter=mark, skipinitialspace=mark == " " or f'{mark} "' in head, strict=True)
         try:
             yield from reader
@@ -197,6 +208,7 @@ def _parquet_rows(path: Path) -> Iterator[list[str]]:
 def _record_rows(path: Path) -> Iterator[list[str]]:
     records = json_records(path)
     names = list(dict.fromkeys(name for record in records for name in record))
+    _refuse_above(path, len(records) * len(names), limits.TABLE_CELLS, "cells")
     yield names
     yield from ([as_text(record.get(name)) for name in names] for record in records)
 
@@ -204,12 +216,12 @@ def _record_rows(path: Path) -> Iterator[list[str]]:
 def json_records(path: Path) -> list[dict[str, Any]]:
     """The objects of a JSON list, or of a file with one on each line."""
     _refuse_above(path, path.stat().st_size, limits.TABLE_BYTES, "bytes")
+    _refuse_many(path, rows=(b"{",), cells=(b",",))
     try:
         text = path.read_text(encoding="utf-8-sig")
         if text.lstrip().startswith("["):
             records = json.loads(text)
         else:
-            _refuse_above(path, text.count("\n"), limits.TABLE_ROWS, "rows")
             records = [json.loads(line) for line in text.split("\n") if line.strip()]
     except (ValueError, RecursionError) as error:
         raise FewlabelError(f"{path} is neither a JSON list nor JSON Lines in UTF-8: {error}") from error

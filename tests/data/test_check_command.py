@@ -1,0 +1,21 @@
+import json
+import subprocess
+import sys
+
+from data.making import class_folders, write
+
+from fewlabel.data.tables import read_table
+
+
+def check(*arguments):
+    command = [sys.executable, "-c", "from fewlabel.cli import main; main()", "check", *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_check_reports_lists_and_overwrites_nothing(tmp_path):
+    write(class_folders(tmp_path / "train") / "sad" / "broken.png", "")
+    result = json.loads(check(tmp_path / "train", "--json", "--out", tmp_path / "left.csv").stdout)
+    assert (result["counts"]["labelled"], result["findings"][0]["kind"]) == (6, "unreadable")
+    assert read_table(tmp_path / "left.csv")["path"] == ["train/sad/broken.png"]
+    again = check(tmp_path / "train", "--out", tmp_path / "left.csv")
+    assert (again.returncode, "exists already" in again.stderr) == (2, True)
