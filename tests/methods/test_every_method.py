@@ -14,7 +14,7 @@ from fewlabel.training.settings import TrainingSettings
 every_method = pytest.mark.parametrize("name", METHODS)
 every_mode = pytest.mark.parametrize("tune", toys.INPUTS)
 #: Running statistics must move within a few steps, and thresholds must be within the toy's reach.
-LIVELY = {"momentum": 0.5, "bank_batches": 2, "alignment_window": 4, "threshold": 0.8, "push_threshold": 0.7}
+LIVELY = {"momentum": 0.5, "bank_batches": 2, "alignment_window": 4, "threshold": 0.97, "push_threshold": 0.7}
 
 
 def fields(name):
@@ -23,7 +23,9 @@ def fields(name):
 
 def logits(name, tune, **settings):
     lively = {key: value for key, value in LIVELY.items() if key in fields(name)}
-    pool = {"flexmatch": 45, "temporal-ensembling": 4}.get(name, 10)  # one's warm-up must last, the other must revisit
+    if tune == "head" and "threshold" in lively:
+        lively["threshold"] = 0.5
+    pool = {"flexmatch": 90, "temporal-ensembling": 4}.get(name, 10)  # one's warm-up must last, the other must revisit
     return toys.unseen_logits(toys.trained(name, tune, sure=True, pool=pool, learning_rate=0.003, **lively | settings))
 
 
@@ -39,7 +41,8 @@ def other_values(key, field):
 @every_method
 @every_mode
 def test_it_learns(name, tune):
-    assert toys.accuracy(toys.trained(name, tune, steps=40, batch_size=6, optimiser="adam", learning_rate=0.01)) >= 0.9
+    optimiser = {"learning_rate": 0.05} if tune == "head" else {"optimiser": "adam", "learning_rate": 0.005}
+    assert toys.accuracy(toys.trained(name, tune, steps=40, batch_size=6, **optimiser)) >= 0.9
 
 
 @every_method
