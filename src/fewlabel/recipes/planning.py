@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fewlabel.clock import Clock
-from fewlabel.data.listing import Listing
+from fewlabel.data.listing import Counts, Listing
 from fewlabel.data.names import match_names
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import duration, say
@@ -28,7 +28,9 @@ class Demand:
 
     whole_pool: bool = False
     """Every pool image is decoded and predicted, however many of them training uses."""
-    seconds: Callable[[Costs, Settings], float] = lambda costs, settings: 0.0
+    seconds: Callable[[Costs, Settings, Counts], float] = lambda costs, settings, counts: 0.0
+    settle: Callable[[Settings, Callable[[Settings], float], float], Settings] = lambda settings, *_: settings
+    """Chooses the verb's own open settings, given the seconds that any settings would take, and the budget."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ def make_plan(
     if not timed:
         return Plan(Learner(wanted, backbone, listing.classes))
     costs = measure_costs(Learner(wanted, backbone, listing.classes), listing, min(0.4 * settings.run.minutes, 3.0))
+    wanted = demand.settle(wanted, lambda s: _seconds(s, listing, costs, demand), seconds_left())
     fitted = _shrink(
         wanted, settings.given("pool_limit"), lambda s: _seconds(s, listing, costs, demand), seconds_left()
     )
@@ -155,7 +158,7 @@ def _seconds(settings: Settings, listing: Listing, costs: Costs, demand: Demand)
     )
     predicted = started + (1 + baselines) * (scored + counts.labelled * run.held_folds / run.folds)
     studying = fits * (0.3 + pool / 5000) * run.screen_pool
-    return decoding + reading + training + predicted * costs.tail + studying + demand.seconds(costs, settings)
+    return decoding + reading + training + predicted * costs.tail + studying + demand.seconds(costs, settings, counts)
 
 
 def _shrink(wanted: Settings, pool_is_given: bool, seconds: Callable[[Settings], float], budget: float) -> Settings:
