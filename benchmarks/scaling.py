@@ -19,6 +19,7 @@ import simplejpeg
 from fewlabel.data.pictures import resized
 
 CLASSES, SIDE, PER_FOLDER = 5, 32, 10_000
+STEPS = 700  # of 448 pool images each, so that every one of 300,000 is drawn and embedded
 FEWLABEL = [sys.executable, "-c", "from fewlabel.cli import main; main()"]
 
 
@@ -76,7 +77,7 @@ def main():
             arguments = [command, labelled, "--test", test]
             arguments += [part for pool in pools[: count // PER_FOLDER] for part in ("--unlabelled", pool)]
             if command == "train":
-                arguments += ["--tune", "head", "--backbone", options.backbone, "--size", SIDE, "--steps", 200]
+                arguments += ["--tune", "head", "--backbone", options.backbone, "--size", SIDE, "--steps", STEPS]
                 arguments += ["--method", "fixmatch", "--set", f"pool_limit={count}", "--out", "{scratch}/run"]
             seconds, peak = measure(arguments)
             first = first or seconds

@@ -24,7 +24,7 @@ def note_foreignness(labelled: Images, pool: Images, ledger: Ledger) -> None:
     verdict = "looks like another source than" if foreign else "is not clearly different from"
     message = f"The pool {verdict} the labelled images: pixel statistics tell them apart with an AUC of {area:.2f} "
     message += "(0.5 is chance, 1 is always)."
-    action = "kept; the labels-only baseline shows whether it helps" if foreign else NO_ACTION
+    action = "left to training, which tests whether the pool helps" if foreign else NO_ACTION
     ledger.note("foreign_pool", len(pool) if foreign else 0, message, action, area)
 
 

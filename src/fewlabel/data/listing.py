@@ -13,7 +13,7 @@ from xxhash import xxh3_128
 
 from fewlabel.data.catalogue import fetch
 from fewlabel.data.decoding import WORKERS, decode
-from fewlabel.data.loading import Data, load
+from fewlabel.data.loading import Data, load, pool_beside
 from fewlabel.data.pictures import Unreadable, size_of
 from fewlabel.data.roles import DRAWABLE, Roles, Sources, assign_roles
 from fewlabel.data.settings import DataSettings
@@ -49,7 +49,7 @@ class Listing:
         roles, labelled = self._roles, self._roles.labelled
         if (wanted := self._settings.labels_per_class) is not None:
             labelled = labelled.filter(~DRAWABLE | (pl.col("luck").rank().over("label", DRAWABLE) <= wanted))
-        pool = roles.pool.join(labelled, on="key", how="anti")
+        pool = pool_beside(roles, labelled, labelled, self._settings)
         return Counts(len(labelled), len(pool), len(roles.validation), len(roles.test))
 
     @cached_property

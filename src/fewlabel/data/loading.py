@@ -51,7 +51,7 @@ def load(roles: Roles, settings: DataSettings, side: int, pool_limit: int | None
     tried = _draw(roles, settings, screen)
     labelled = tried.filter(FINE)
     _refuse_empty_classes(tried, roles.classes)
-    rest = roles.pool.filter(~pl.col("key").is_in(tried["key"].implode()))
+    rest = pool_beside(roles, tried, labelled, settings)
     sampled = screen.pool(screen.examine(rest if pool_limit is None else rest.head(pool_limit)), labelled)
     pool = sampled.filter(FINE)
     ledger.exclude(tried.filter(~FINE), "labelled")
@@ -82,6 +82,18 @@ def load(roles: Roles, settings: DataSettings, side: int, pool_limit: int | None
         excluded=ledger.excluded,
         findings=ledger.findings,
     )
+
+
+def pool_beside(roles: Roles, tried: pl.DataFrame, labelled: pl.DataFrame, settings: DataSettings) -> pl.DataFrame:
+    """The pool in seeded order, once it is known which rows were tried as labels and which of them are kept."""
+    rest = roles.pool.filter(~pl.col("key").is_in(tried["key"].implode()))
+    rest = rest.head(settings.pool_size or len(rest))
+    if not settings.labelled_in_pool:
+        return rest
+    # Spread evenly, so that a sample from the start of the pool holds them in proportion.
+    again = labelled.sort("luck").select(rest.columns)
+    places = np.concatenate([(np.arange(len(part)) + 0.5) / max(len(part), 1) for part in (rest, again)])
+    return pl.concat([rest, again])[np.argsort(places, kind="stable")]
 
 
 def labelled_images(rows: pl.DataFrame, store: Store, classes: list[str]) -> Images:

@@ -11,6 +11,7 @@ from fewlabel.data.findings import Ledger
 from fewlabel.data.labelling import BY_PERSON, HAS_LABEL, held_out, listed, one_row_each, part_for, with_classes
 from fewlabel.data.names import edits, match_names
 from fewlabel.data.settings import DataSettings
+from fewlabel.data.shares import apart_from, cut_test_share, within_share
 from fewlabel.data.sources import Source, open_source, path_of, title_of
 from fewlabel.draws import generator
 from fewlabel.errors import FewlabelError
@@ -82,6 +83,8 @@ def describe(found: Catalogue) -> str:
 def assign_roles(sources: Sources, settings: DataSettings, seed: int) -> Roles:
     if not sources.labelled:
         raise FewlabelError("Name at least one source of labelled images.")
+    if settings.labels_per_class is not None and settings.label_share is not None:
+        raise FewlabelError("Give labels_per_class or label_share, not both: each decides which labels are drawn.")
     reader, ledger = Reader(settings), Ledger()
     named = [(title_of(source), reader.read(source, "labelled")) for source in _distinct(sources.labelled)]
     pools = [reader.read(source, "pool") for source in _distinct(sources.unlabelled)]
@@ -90,7 +93,7 @@ def assign_roles(sources: Sources, settings: DataSettings, seed: int) -> Roles:
         if source is not None:
             apart[role] = [(title_of(source), reader.read(source, role))]
         # A draw of N labels a class must not be helped by a whole validation split, unless the user names it.
-        elif role == "test" or settings.labels_per_class is None:
+        elif role == "test" or not settings.draws_labels:
             apart[role] = [(title, part) for title, rows in named if len(part := _own_split(rows, role))]
     _check_settings_apply(reader.opened, settings)
 
@@ -102,10 +105,19 @@ def assign_roles(sources: Sources, settings: DataSettings, seed: int) -> Roles:
     given = one_row_each(pl.concat(parts), "labelled", ledger)
     if pools:  # a table's row for an image in memory is found through the source that holds it
         given = given if (given["stamp"] != 0).all() else _with_stamps(given, pl.concat(pools))
+    if settings.test_share is not None:
+        if apart["test"]:
+            raise FewlabelError(f"test_share is for data without a test set, and {apart['test'][0][0]} has one.")
+        test = cut_test_share(given, settings.test_share, ledger)
+        apart["test"] = [(named[0][0], test)]
+        given, pools = apart_from(given, test), [apart_from(rows, test) for rows in pools]
     labelled = given.filter(HAS_LABEL)
     classes = sorted(labelled["label"].unique())
     _check_classes(labelled, classes, settings, ", ".join(title for title, _ in named))
     labelled = labelled.with_columns(luck=generator(seed, "label draw").permutation(len(labelled)))
+    if settings.label_share is not None:
+        drawn = labelled.filter(DRAWABLE).filter(within_share("luck", settings.label_share))
+        labelled = labelled.filter(~DRAWABLE | pl.col("key").is_in(drawn["key"].implode()))
 
     held = {}
     for role in ("validation", "test"):
@@ -113,7 +125,9 @@ def assign_roles(sources: Sources, settings: DataSettings, seed: int) -> Roles:
         held[role] = one_row_each(pl.concat([given.clear(), *scored]), role, ledger)
 
     pool = _pool(given, [with_classes(rows, classes, settings, "pool", ledger) for rows in pools], settings)
-    pool = pool[generator(seed, "pool order").permutation(len(pool))]
+    pool = pool[
+        generator(seed if settings.pool_seed is None else settings.pool_seed, "pool order").permutation(len(pool))
+    ]
     mirror = all(found.mirror for found in reader.opened[: len(named)])
     return Roles(classes, labelled, pool, bool(pools), held["validation"], held["test"], reader.packs, mirror, ledger)
 
@@ -134,9 +148,9 @@ def _with_stamps(rows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
 
 def _pool(given: pl.DataFrame, named: list[pl.DataFrame], settings: DataSettings) -> pl.DataFrame:
     if not named:
-        parts = [given if settings.labels_per_class is not None else given.filter(~HAS_LABEL)]
+        parts = [given if settings.draws_labels else given.filter(~HAS_LABEL)]
     else:
-        parts = named if settings.labels_per_class is not None else [*named, given.filter(~HAS_LABEL)]
+        parts = named if settings.draws_labels else [*named, given.filter(~HAS_LABEL)]
     pool = pl.concat(parts).with_columns(label=pl.when(BY_PERSON).then("label"))
     if not named:
         return pool

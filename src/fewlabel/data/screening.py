@@ -85,6 +85,7 @@ class Screen:
         """A pool image costs no label, so here a near copy of a held-out image is reason enough."""
         rows = self.without_near_leaks(rows)
         if self._settings.drop_copies:
-            rows = flag(rows, among(labelled["hash"]), "an exact copy of a labelled image")
+            if not self._settings.labelled_in_pool:
+                rows = flag(rows, among(labelled["hash"]), "an exact copy of a labelled image")
             rows = flag(rows, ~pl.col("hash").is_first_distinct(), "an exact copy of another image")
         return rows

@@ -18,6 +18,11 @@ class DataSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     labels_per_class: int | None = Field(None, ge=1, description="Draw this many labels a class and hide the rest.")
+    label_share: float | None = Field(None, gt=0, le=1, description="Draw this share of each class, and hide the rest.")
+    test_share: float | None = Field(None, gt=0, lt=1, description="Set this share aside for testing, by subject.")
+    pool_size: int | None = Field(None, ge=1, description="Take only a seeded sample of this size as the pool.")
+    pool_seed: int | None = Field(None, ge=0, description="Sample the pool by this seed, not by the run's.")
+    labelled_in_pool: bool = Field(False, description="Keep the labelled images in the pool too, without labels.")
     subject: str | None = Field(None, description="A table column, or a file-name pattern, that says who is shown.")
     images: PathText | None = Field(None, description="The folder that a table's paths start from.")
     faces: bool = Field(False, description="Find, align and crop the face in each photograph.")
@@ -41,3 +46,13 @@ class DataSettings(BaseModel):
     skip_unreadable: bool = Field(True, description="Skip and list an unreadable image, rather than stop.")
     check_rare: bool = Field(True, description="Report classes with very few labels.")
     check_foreign: bool = Field(True, description="Report a pool that looks unlike the labelled images.")
+
+    @property
+    def draws_labels(self) -> bool:
+        return self.labels_per_class is not None or self.label_share is not None
+
+    @property
+    def reading(self) -> str:
+        """The same for all settings that list a source alike, whatever they then draw from it."""
+        draws = {"labels_per_class", "label_share", "test_share", "pool_size", "pool_seed", "labelled_in_pool"}
+        return self.model_dump_json(exclude=draws)

@@ -22,6 +22,7 @@ from fewlabel.data.scanning import IMAGE_ENDINGS
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.tables import IN_MEMORY, TABLE_ENDINGS
 from fewlabel.errors import FewlabelError
+from fewlabel.sharing import shared
 
 
 class Indexed(Protocol):
@@ -58,6 +59,11 @@ def open_source(source: Source, settings: DataSettings, labels_needed: bool) -> 
     if settings.faces:
         load_detector()  # so that a missing one is the first thing said
     path = path_of(source)
+    key = path or object(), settings.reading, labels_needed
+    return shared("source", key, lambda: _open(source, path, settings, labels_needed), keep=16)
+
+
+def _open(source: Source, path: Path | None, settings: DataSettings, labels_needed: bool) -> Catalogue:
     try:
         found = read_memory(source) if path is None else _read_path(path, settings, labels_needed)
     except OSError as error:

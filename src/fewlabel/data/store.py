@@ -17,12 +17,13 @@ import numpy as np
 import polars as pl
 from xxhash import xxh3_64_hexdigest
 
+from fewlabel.cache_files import SOURCE_NOTE
 from fewlabel.data.catalogue import Pack
 from fewlabel.data.decoding import THUMBNAIL, Decoded, decode
 from fewlabel.data.images import Images
 from fewlabel.data.pictures import NO_FACE, NO_MAIN_FACE
 from fewlabel.errors import FewlabelError
-from fewlabel.files import cache_folder, replacing
+from fewlabel.files import cache_folder, replacing, write_text
 from fewlabel.progress import bar
 
 _VERSION = 3  # raise it whenever the same file would decode to other pixels
@@ -41,6 +42,16 @@ def source_folder(source: str) -> Path:
 def forget(source: str | Path) -> None:
     """Delete the decoded images of one source."""
     shutil.rmtree(source_folder(str(Path(source).resolve())), ignore_errors=True)
+
+
+def stored_hashes(source: str | Path) -> np.ndarray:
+    """The pixel hashes of one source's decoded images, at every side. The feature cache knows them by these."""
+    hashes = [np.zeros(0, np.uint64)]
+    for path in source_folder(str(Path(source).resolve())).glob(f"v{_VERSION}-*/*.images"):
+        with suppress(OSError, ValueError):
+            start = path.stat().st_size - int(path.name.partition("-")[0]) * _RECORD.itemsize
+            hashes.append(np.fromfile(path, _RECORD, offset=start)["hash"])
+    return np.concatenate(hashes)
 
 
 @dataclass(frozen=True)
@@ -73,6 +84,7 @@ class Store:
                 with bar("Decoding images", len(new)) as advance:
                     for (home,), part in new.group_by("home", maintain_order=True):
                         problems |= self._decode(part, self._folder(home), advance)
+                        write_text(source_folder(home) / SOURCE_NOTE, home)
                 found, columns = self._look_up(stamps)
         except OSError as error:
             raise FewlabelError(f"Cannot write the image cache ({error}). FEWLABEL_CACHE moves it.") from error
