@@ -15,9 +15,13 @@ MARKER = ".fewlabel"
 """A folder that holds a file of this name is one of our runs or caches. Scans for images skip it."""
 
 
+def cache_root() -> Path:
+    return Path(os.environ.get("FEWLABEL_CACHE") or platformdirs.user_cache_dir("fewlabel"))
+
+
 def cache_folder(part: str) -> Path:
     """The cache's subfolder ``part``, created if need be. Deleting any of it loses nothing but time."""
-    folder = Path(os.environ.get("FEWLABEL_CACHE") or platformdirs.user_cache_dir("fewlabel")) / part
+    folder = cache_root() / part
     folder.mkdir(parents=True, exist_ok=True)
     (folder / MARKER).touch()
     return folder

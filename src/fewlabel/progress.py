@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -11,10 +12,24 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 _LOG_INTERVAL = 20.0  # seconds between progress lines when standard error is a file or a pipe
+_diverted_to: ContextVar[TextIO | None] = ContextVar("diverted_to", default=None)
 
 
 def say(message: str) -> None:
-    console.print(message)
+    if log := _diverted_to.get():
+        print(message, file=log, flush=True)
+    else:
+        console.print(message)
+
+
+@contextmanager
+def diverted(log: TextIO) -> Iterator[None]:
+    """Within the block, messages go to ``log``. Progress is still shown, so that no wait is silent."""
+    token = _diverted_to.set(log)
+    try:
+        yield
+    finally:
+        _diverted_to.reset(token)
 
 
 def finding_line(finding: Mapping[str, Any]) -> str:
@@ -49,6 +64,7 @@ def _logger(title: str, total: int, first: int) -> Callable[[int], None]:
         now = time.monotonic()
         if now - last >= _LOG_INTERVAL and first < done < total:
             last = now
-            say(f"{title}: {done:,} of {total:,}, {duration((now - start) * (total - done) / (done - first))} left")
+            left = duration((now - start) * (total - done) / (done - first))
+            console.print(f"{title}: {done:,} of {total:,}, {left} left")
 
     return advance

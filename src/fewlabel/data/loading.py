@@ -58,7 +58,7 @@ def load(roles: Roles, settings: DataSettings, side: int, pool_limit: int | None
     ledger.exclude(sampled.filter(~FINE), "pool")
 
     survey.note_unusable([tried, sampled, validation, test], ledger)
-    survey.note_copies(tried, sampled, held, settings, ledger)
+    survey.note_copies(tried, sampled.filter(~pl.col("key").is_in(tried["key"].implode())), held, settings, ledger)
     survey.note_subjects(tried, sampled, held, ledger)
     if settings.check_rare:
         survey.note_rare_classes(labelled, ledger)

@@ -33,10 +33,15 @@ class CachedView:
         self._folder = cache_folder("features") / trunk.fingerprint / name
         self._shards: list[np.ndarray] = []
         self._places: dict[int, tuple[int, int]] = {}
-        for file in sorted(self._folder.glob("[0-9a-f]*.hashes.npy")):
+        self._opened: set[Path] = set()
+        self._open_new()
+
+    def _open_new(self) -> None:
+        for file in sorted(set(self._folder.glob("[0-9a-f]*.hashes.npy")) - self._opened):
             self._open(file)
 
     def _open(self, hashes_file: Path) -> None:
+        self._opened.add(hashes_file)
         try:
             hashes, outputs = np.load(hashes_file), np.load(_outputs_file(hashes_file), mmap_mode="r")
         except (OSError, ValueError, EOFError):  # damaged or deleted: its rows are computed again
@@ -50,6 +55,7 @@ class CachedView:
         return first[np.array([key not in self._places for key in images.hashes[first].tolist()], dtype=bool)]
 
     def fill(self, images: Images, title: str = "Reading images with the backbone") -> None:
+        self._open_new()  # which other processes have written since
         todo = images[self.missing(images)]
         if not len(todo):
             return

@@ -9,6 +9,7 @@ from fewlabel.networks.trunk import as_batch
 from fewlabel.recipes.backbone import Backbone
 from fewlabel.recipes.costs import backbone_seconds, sample_batch
 from fewlabel.recipes.settings import Settings
+from fewlabel.sharing import shared
 
 _LOOKED_AT = 32
 
@@ -36,8 +37,12 @@ FOR_OTHERS = (
 
 
 def load_backbone(settings: Settings, listing: Listing) -> Backbone:
-    size = settings.run.size if settings.given("size") else None
-    return Backbone(settings, describe(settings.run.backbone, size, listing.natural_side))
+    run = settings.run
+    architecture = describe(run.backbone, run.size if settings.given("size") else None, listing.natural_side)
+    if settings.own is not None or (run.tune == "head" and not settings.given("inner_layers")):
+        return Backbone(settings, architecture)  # the plan may yet divide it another way, so it is not shared
+    key = run.backbone, architecture.model_dump_json(), run.tune, run.inner_layers, run.device, run.dtype
+    return shared("backbone", key, lambda: Backbone(settings, architecture))
 
 
 def shows_faces(backbone: Backbone, listing: Listing) -> bool:

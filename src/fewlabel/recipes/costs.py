@@ -35,6 +35,8 @@ class Costs:
     labelled_views: int
     """Cached views of each labelled image that the method reads, the plain one included."""
     pool_views: int
+    views: frozenset[tuple[Role, View, int]] = frozenset()
+    """Which numbered draws those are, so that a study can count once the ones that its methods share."""
 
 
 def seconds_for(work: Callable[[], object], engine: Engine, patience: float) -> float:
@@ -89,17 +91,21 @@ def measure_costs(learner: Learner, listing: Listing, patience: float) -> Costs:
                 lambda: trainer.step(0, skip_rejected=False), engine, patience / (4 if network.head_only else 1)
             )
 
-    def views(role: Role, count: int) -> int:
+    def views(role: Role, count: int) -> set[tuple[Role, View, int]]:
         asked = [(view, max(count, min(copies, 2))) for (of, view), copies in feed.copies.items() if of == role]
-        return len({draw for view, n in [(Plain(), 1), *asked] for draw in cached_draws(backbone.cache, view, n)})
+        draws = [draw for view, n in [(Plain(), 1), *asked] for draw in cached_draws(backbone.cache, view, n)]
+        return {(role, draw.view, draw.number) for draw in draws}
 
     step = step_seconds(learner)
+    baseline_step = step_seconds(learner.labels_only()) if learner.settings.method.uses_pool() else step
+    labelled_views, pool_views = views("labelled", run.labelled_views), views("pool", run.pool_views)
     return Costs(
         decode=listing.seconds_per_image(run.side),
         trunk=seconds_for(lambda: backbone.trunk(batch), engine, patience) / len(batch) if run.cached else 0.0,
         tail=seconds_for(lambda: backbone.pooled(feed.cached), engine, 0) / len(batch),
         step=step,
-        baseline_step=step_seconds(learner.labels_only()) if learner.settings.method.uses_pool() else step,
-        labelled_views=views("labelled", run.labelled_views),
-        pool_views=views("pool", run.pool_views),
+        baseline_step=baseline_step,
+        labelled_views=len(labelled_views),
+        pool_views=len(pool_views),
+        views=frozenset(labelled_views | pool_views),
     )

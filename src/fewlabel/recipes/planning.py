@@ -72,12 +72,14 @@ def make_plan(
     if not timed:
         return Plan(Learner(wanted, backbone, listing.classes))
     costs = measure_costs(Learner(wanted, backbone, listing.classes), listing, min(0.4 * settings.run.minutes, 3.0))
-    wanted = demand.settle(wanted, lambda s: _seconds(s, listing, costs, demand), seconds_left())
+    wanted = demand.settle(wanted, lambda s: expected_seconds(s, listing, costs, demand), seconds_left())
     fitted = _shrink(
-        wanted, settings.given("pool_limit"), lambda s: _seconds(s, listing, costs, demand), seconds_left()
+        wanted, settings.given("pool_limit"), lambda s: expected_seconds(s, listing, costs, demand), seconds_left()
     )
     return Plan(
-        Learner(fitted, backbone, listing.classes), costs, _seconds(fitted, listing, costs, demand) + _CLOSING_SECONDS
+        Learner(fitted, backbone, listing.classes),
+        costs,
+        expected_seconds(fitted, listing, costs, demand) + _CLOSING_SECONDS,
     )
 
 
@@ -139,7 +141,7 @@ def _least_images(settings: Settings, listing: Listing, demand: Demand) -> float
     return images + (counts.pool - pool if demand.whole_pool else 0) + (0 if run.tune == "head" else 50_000)
 
 
-def _seconds(settings: Settings, listing: Listing, costs: Costs, demand: Demand) -> float:
+def expected_seconds(settings: Settings, listing: Listing, costs: Costs, demand: Demand) -> float:
     run, counts = settings.run, listing.counts
     pool, scored = min(run.pool_limit, counts.pool), counts.test + counts.validation
     unused = counts.pool - pool if demand.whole_pool else 0

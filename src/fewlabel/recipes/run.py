@@ -75,9 +75,10 @@ def conclude(run: Run, fitted: Fitted, held: HeldOut | None) -> dict[str, Any]:
     for finding in study.findings:
         say(finding_line(finding))
     model = _calibrated(fitted.model, data, held, shares)
-    save_model(model, folder.path / "model")
-    saved = load_model(folder.path, settings.run.device, settings.own).with_cache(run.learner.backbone.cache)
-    scored = _score(saved, data, held, shares)
+    if not settings.run.scores_only:
+        save_model(model, folder.path / "model")
+        model = load_model(folder.path, settings.run.device, settings.own).with_cache(run.learner.backbone.cache)
+    scored = _score(model, data, held, shares)
 
     baseline, baseline_curve = _baseline(run, fitted, scored, shares) if settings.run.baseline else ({}, None)
     result = {

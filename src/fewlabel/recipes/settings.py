@@ -38,6 +38,7 @@ class RunSettings(TrainingSettings, frozen=True):
     class_shares: dict[str, Annotated[float, Field(gt=0)]] = Field({}, description="the pool's class shares, by name")
 
     baseline: bool = Field(True, description="also train on the labels alone, to compare")
+    scores_only: bool = Field(False, description="write the result, but no model and no report")
     folds: int = Field(5, ge=2, description="parts into which the labels are divided for the estimate")
     held_folds: int = Field(0, ge=0, description="how many of those parts are held out, each in turn")
 

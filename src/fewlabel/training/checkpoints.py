@@ -66,8 +66,8 @@ class Interrupts:
         if not self._previous and threading.current_thread() is threading.main_thread():
             self._previous = {kind: signal.signal(kind, self._note) for kind in (signal.SIGINT, signal.SIGTERM)}
 
-    def _note(self, *_: object) -> None:
-        if self.asked:
+    def _note(self, kind: int, _: object) -> None:
+        if self.asked and kind == signal.SIGINT:  # SIGTERM may come twice: from a scheduler, and from a parent
             raise KeyboardInterrupt
         self.asked = True
 
