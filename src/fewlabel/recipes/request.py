@@ -114,13 +114,18 @@ def _read_config(file: Path) -> dict[str, Any]:
         written = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise FewlabelError(f"Cannot read the settings file {file}: {error}") from error
-    values = {key.replace("-", "_"): value for key, value in written.items()}
+    return with_paths_from({key.replace("-", "_"): value for key, value in written.items()}, file.parent)
+
+
+def with_paths_from(written: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Settings as a file in ``folder`` holds them, with their paths made absolute."""
+    values = dict(written)
     for key in values.keys() & {*SOURCE_KEYS, "images", "backbone"}:
         value = values[key]
         several = isinstance(value, list)
-        values[key] = [_located(one, file.parent) for one in value] if several else _located(value, file.parent)
+        values[key] = [_located(one, folder) for one in value] if several else _located(value, folder)
     if "method" in values:
-        values["method"] = _method_name(values["method"], file.parent)
+        values["method"] = _method_name(values["method"], folder)
     return values
 
 
