@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
+from fewlabel.algorithms.base import Task
+from fewlabel.algorithms.registry import find_method
 from fewlabel.data.images import Images
-from fewlabel.methods.base import Task
-from fewlabel.methods.registry import find_method
 from fewlabel.networks.backbones import Architecture
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.network import Network

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 
 import fewlabel
-from fewlabel.methods.registry import METHODS
+from fewlabel.algorithms.registry import METHODS
 from fewlabel.progress import console
 
 RECIPE = {"labels_per_class": 2, "backbone": "tiny", "side": 16, "mirror": False, "dtype": "float32"}

@@ -12,9 +12,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from fewlabel.algorithms.registry import METHODS
 from fewlabel.clock import Clock
 from fewlabel.data.listing import list_sources
-from fewlabel.methods.registry import METHODS
 from fewlabel.recipes.defaults import enough_steps
 from fewlabel.recipes.planning import make_plan
 from fewlabel.recipes.request import make_request

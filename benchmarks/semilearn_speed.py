@@ -16,7 +16,7 @@ import assembly
 import numpy as np
 import peer
 
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.step import Step
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.small import wide_resnet
 

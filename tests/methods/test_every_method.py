@@ -6,8 +6,8 @@ import pytest
 import torch
 from methods import toys
 
+from fewlabel.algorithms.registry import METHODS
 from fewlabel.errors import FewlabelError
-from fewlabel.methods.registry import METHODS
 from fewlabel.training.loop import Trainer, fit
 from fewlabel.training.settings import TrainingSettings
 

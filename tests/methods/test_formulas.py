@@ -4,7 +4,7 @@ import pytest
 import torch
 from methods import formulas, toys
 
-from fewlabel.methods.registry import METHODS
+from fewlabel.algorithms.registry import METHODS
 from fewlabel.training.loop import Trainer
 
 SHARES = {"shares": [0.6, 0.3, 0.1]}

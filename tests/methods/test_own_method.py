@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from methods import toys
 
+from fewlabel.algorithms.registry import METHODS, find_method
 from fewlabel.errors import FewlabelError
-from fewlabel.methods.registry import METHODS, find_method
 
 PAGE = (Path(__file__).parents[2] / "docs" / "methods.md").read_text(encoding="utf-8")
 EXAMPLE = re.search(r"```python\n(# agreement\.py\n.*?)```", PAGE, re.DOTALL)[1]
@@ -41,9 +41,9 @@ def test_a_file_runs_again_only_when_it_was_edited(example, tmp_path):
         ("Own = 3", "not a subclass"),
         ("def broken(:", "SyntaxError"),
         ("\nimport not_installed", "line 2: ModuleNotFoundError"),
-        ("from fewlabel.methods.base import Method\nclass Own(Method): pass", "no loss"),
+        ("from fewlabel.algorithms.base import Method\nclass Own(Method): pass", "no loss"),
         (
-            "from fewlabel.methods.base import Method\nclass Own(Method):\n loss = print\n class Settings: pass",
+            "from fewlabel.algorithms.base import Method\nclass Own(Method):\n loss = print\n class Settings: pass",
             "Settings",
         ),
     ],

@@ -1,5 +1,6 @@
 """Which pool images are unlike the labelled ones, and whether the pool as a whole has another source."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ TYPICAL = 0.99  # an image is foreign when it is odder than this share of the la
 _DIFFERENT_AUC = 0.6  # errors in the estimated class shares alone stay below this
 _NEIGHBOUR = 3
 _POOL_REFERENCE = 4000  # pool images that stand for all of it
+_COMPACT_WIDTH = 256
 _PARTS = 5
 _BLOCK = 1024  # rows handled at once, to bound memory
 
@@ -21,6 +23,17 @@ def unit_features(features: np.ndarray) -> np.ndarray:
     centred = np.asarray(features, np.float32) - features.mean(0, dtype=np.float32)
     centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
     return centred
+
+
+def compact_features(read: Callable[[slice], np.ndarray], count: int, rng: np.random.Generator) -> np.ndarray:
+    """Standardised unit features, randomly projected, which keeps their distances and saves time and memory."""
+    sample = read(slice(None, None, -(-count // _BLOCK)))
+    centre, spread, width = sample.mean(0), sample.std(0), sample.shape[1]
+    wide = width > _COMPACT_WIDTH
+    projection = rng.standard_normal((width, _COMPACT_WIDTH), np.float32) if wide else np.eye(width, dtype=np.float32)
+    projection /= (spread + 0.1 * spread.mean() + 1e-6)[:, None]
+    blocks = [(read(slice(start, start + _BLOCK)) - centre) @ projection for start in range(0, count, _BLOCK)]
+    return unit_features(np.concatenate(blocks))
 
 
 def oddness(features: np.ndarray, labelled: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:

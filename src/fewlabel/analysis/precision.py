@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from fewlabel.analysis.intervals import CONFIDENCE, group_numbers
 
 RISK = 1 - CONFIDENCE
 _GROWTH = 1.03  # each candidate threshold admits this many times more calibration images than the one before
+_RAREST = 0.05  # of its labelled share: a class that seems absent from the pool still counts a little
 _STARTS = {2: 0.25, 5: 0.75}  # multiples of ``labels_needed`` at which a share of the risk comes into play
 
 
@@ -31,8 +32,8 @@ class Evidence:
         admitted = self.weights * (self.scores >= threshold)
         right, wrong = np.bincount(numbers, admitted * self.right), np.bincount(numbers, admitted * ~self.right)
         if not right.any():
-            return 0.0, 1.0
-        typical_weight = np.bincount(numbers, self.weights) @ np.bincount(numbers, self.weights) / self.weights.sum()
+            return 0.0, 1.0 + np.count_nonzero(wrong)
+        typical_weight = np.square(np.bincount(numbers, self.weights)).sum() / self.weights.sum()
         wrong = np.append(wrong, typical_weight)
         share = right.sum() / (right.sum() + wrong.sum())
         variance = right @ right / right.sum() ** 2 + wrong @ wrong / wrong.sum() ** 2
@@ -66,6 +67,24 @@ class Evidence:
         errors = np.arange(most + 1)
         ways = -np.log1p(added) - special.betaln(added - errors + 1, errors + 1)
         return np.exp(ways + special.betaln(errors + wrong, added - errors + right) - special.betaln(wrong, right))
+
+
+def share_weights(pool: np.ndarray, held_out: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Weights that give the ``held_out`` images the pool's class shares, from a model's probabilities on both.
+
+    The shares are those that mix the classes' mean predictions into the pool's mean prediction (Lipton et al., 2018).
+    EM's estimate is steadier, but it leans towards the labelled shares, and that could flatter a bound.
+    """
+    if not len(pool):
+        return np.ones(len(labels))
+    _, numbers, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    means = np.stack([held_out[numbers == number].mean(0) for number in range(len(counts))], axis=1)
+    known = counts / len(labels)
+    noise = np.sqrt(np.square(held_out - means.T[numbers]).mean() / len(labels) + pool.var(0).mean() / len(pool))
+    pull = np.diag((noise + 1e-6) / known)  # a prior: each share is within about its own size of the labelled one
+    shares = optimize.nnls(np.vstack([means, pull]), np.concatenate([pool.mean(0), pull @ known]))[0]
+    shares = np.maximum(shares, _RAREST * known)
+    return (shares / shares.sum() / known)[numbers]
 
 
 def labels_needed(precision: float) -> int:

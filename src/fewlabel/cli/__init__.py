@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fewlabel.cli import inspecting, predicting, training
+from fewlabel.cli import growing, inspecting, predicting, training
 from fewlabel.errors import FewlabelError
 
 app = typer.Typer(
@@ -20,6 +20,9 @@ for command in (
     training.train,
     predicting.predict,
     predicting.evaluate,
+    growing.grow,
+    growing.suggest,
+    growing.spot_check,
     inspecting.check,
     inspecting.methods,
 ):

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fewlabel.algorithms.step import Role
 from fewlabel.augment.views import Plain, View
 from fewlabel.data.listing import Listing
-from fewlabel.methods.step import Role
 from fewlabel.networks.devices import Engine
 from fewlabel.networks.trunk import as_batch
 from fewlabel.recipes.backbone import Backbone

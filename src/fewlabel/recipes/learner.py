@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from fewlabel.algorithms.base import Method, Task
+from fewlabel.algorithms.step import Feed, Role
+from fewlabel.algorithms.supervised import Supervised
 from fewlabel.analysis.calibration import fit_temperature
 from fewlabel.analysis.shares import label_shares
 from fewlabel.data.images import Images
 from fewlabel.draws import derive_seed, generator
-from fewlabel.methods.base import Method, Task
-from fewlabel.methods.step import Feed, Role
-from fewlabel.methods.supervised import Supervised
 from fewlabel.model.card import REMEMBERED, Card
 from fewlabel.model.classifier import Model
 from fewlabel.networks.network import Network

@@ -11,10 +11,10 @@ from typing import Any
 from pydantic import BaseModel
 from torch import nn
 
+from fewlabel.algorithms.registry import METHODS, find_method
 from fewlabel.data.listing import Sources
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
-from fewlabel.methods.registry import METHODS, find_method
 from fewlabel.networks.backbones import OWN_MODULE
 from fewlabel.networks.small import SMALL_BACKBONES
 from fewlabel.options import as_sources, validated

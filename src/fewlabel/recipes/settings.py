@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 from torch import nn
 
+from fewlabel.algorithms.base import Method, MethodSettings
 from fewlabel.data.settings import DataSettings
-from fewlabel.methods.base import Method, MethodSettings
 from fewlabel.training.settings import TrainingSettings
 
 DEFAULT_MINUTES = 10.0

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fewlabel.algorithms.step import Role
 from fewlabel.augment.views import Plain, Turned, View, Weak
 from fewlabel.data.images import Images
-from fewlabel.methods.step import Role
 from fewlabel.networks.feature_cache import CachedView, FeatureCache
 from fewlabel.networks.trunk import Trunk, as_batch
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fewlabel.algorithms.step import Step
 from fewlabel.errors import FewlabelError
-from fewlabel.methods.step import Step
 
 _POINTS = 50
 

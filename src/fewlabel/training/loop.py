@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from fewlabel.algorithms.base import Method
+from fewlabel.algorithms.step import Feed, Role, Step
 from fewlabel.draws import derive_seed, generator
-from fewlabel.methods.base import Method
-from fewlabel.methods.step import Feed, Role, Step
 from fewlabel.networks.network import Network
 from fewlabel.progress import bar
 from fewlabel.training.checkpoints import Checkpoint, Interrupts

@@ -46,7 +46,7 @@ def check(
 
 def methods() -> list[dict[str, Any]]:
     """Every built-in method: its ``name``, ``summary``, and ``settings`` with their defaults."""
-    from fewlabel.methods.registry import METHODS
+    from fewlabel.algorithms.registry import METHODS
 
     return [
         {

@@ -5,9 +5,9 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fewlabel.methods.base import Method, Task
-from fewlabel.methods.settings import MethodSettings, PoolSettings, StrongSettings, Threshold
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.base import Method, Task
+from fewlabel.algorithms.settings import MethodSettings, PoolSettings, StrongSettings, Threshold
+from fewlabel.algorithms.step import Step
 
 
 class FlexMatch(Method):

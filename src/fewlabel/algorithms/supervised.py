@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from fewlabel.methods.base import Method
-from fewlabel.methods.settings import LabelledView, MethodSettings
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.base import Method
+from fewlabel.algorithms.settings import LabelledView, MethodSettings
+from fewlabel.algorithms.step import Step
 
 
 class Supervised(Method):

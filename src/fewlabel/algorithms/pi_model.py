@@ -4,10 +4,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fewlabel.methods.base import Method
-from fewlabel.methods.parts.distributions import squared_error
-from fewlabel.methods.settings import IncludeLabelled, RampSettings, UnlabelledWeight
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.base import Method
+from fewlabel.algorithms.parts.distributions import squared_error
+from fewlabel.algorithms.settings import IncludeLabelled, RampSettings, UnlabelledWeight
+from fewlabel.algorithms.step import Step
 
 
 class PiModel(Method):

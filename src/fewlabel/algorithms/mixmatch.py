@@ -4,11 +4,11 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fewlabel.methods.base import Method
-from fewlabel.methods.parts.distributions import sharpened, squared_error
-from fewlabel.methods.parts.mixing import MixingSettings, MixupAlpha, mixed
-from fewlabel.methods.settings import RampSettings, UnlabelledWeight
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.base import Method
+from fewlabel.algorithms.parts.distributions import sharpened, squared_error
+from fewlabel.algorithms.parts.mixing import MixingSettings, MixupAlpha, mixed
+from fewlabel.algorithms.settings import RampSettings, UnlabelledWeight
+from fewlabel.algorithms.step import Step
 
 
 class MixMatch(Method):

@@ -5,9 +5,9 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
+from fewlabel.algorithms.base import Method, MethodSettings, PoolSettings, Task
+from fewlabel.algorithms.step import Step
 from fewlabel.augment.views import Plain
-from fewlabel.methods.base import Method, MethodSettings, PoolSettings, Task
-from fewlabel.methods.step import Step
 
 _BALANCING_RATE = 0.3
 

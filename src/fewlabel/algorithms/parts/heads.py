@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
+from fewlabel.algorithms.base import Method, Task
+from fewlabel.algorithms.settings import ContrastiveWeight, PoolSettings, ProjectionSize, StrongSettings, Threshold
+from fewlabel.algorithms.step import Batch, Step
 from fewlabel.augment.views import Contrastive, Turned, View
-from fewlabel.methods.base import Method, Task
-from fewlabel.methods.settings import ContrastiveWeight, PoolSettings, ProjectionSize, StrongSettings, Threshold
-from fewlabel.methods.step import Batch, Step
 
 _HIDDEN_ON_FEATURES = 128  # a layer as wide as cached features would cost many times all the rest of a step
 

@@ -4,11 +4,11 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from fewlabel.methods.base import Method, Task
-from fewlabel.methods.parts.heads import Rotation
-from fewlabel.methods.parts.mixing import Anchor, AnchoringSettings, mixed
-from fewlabel.methods.settings import MethodSettings, Ramp, RampSettings, RotationWeight, UnlabelledWeight
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.base import Method, Task
+from fewlabel.algorithms.parts.heads import Rotation
+from fewlabel.algorithms.parts.mixing import Anchor, AnchoringSettings, mixed
+from fewlabel.algorithms.settings import MethodSettings, Ramp, RampSettings, RotationWeight, UnlabelledWeight
+from fewlabel.algorithms.step import Step
 
 
 class ReMixMatch(Method):

@@ -11,9 +11,9 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from fewlabel.methods.base import Method
-from fewlabel.methods.settings import RampSettings, UnlabelledWeight
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.base import Method
+from fewlabel.algorithms.settings import RampSettings, UnlabelledWeight
+from fewlabel.algorithms.step import Step
 from fewlabel.networks.network import Network
 
 _REFERENCE_VALUES = 32 * 32 * 3  # the input size that published values of ε are for

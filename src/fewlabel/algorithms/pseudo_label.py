@@ -3,9 +3,9 @@
 from pydantic import Field
 from torch import Tensor
 
-from fewlabel.methods.base import Method
-from fewlabel.methods.settings import RampSettings, Threshold
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.base import Method
+from fewlabel.algorithms.settings import RampSettings, Threshold
+from fewlabel.algorithms.step import Step
 
 
 class PseudoLabel(Method):

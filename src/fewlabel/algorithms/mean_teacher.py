@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from fewlabel.methods.base import Method
-from fewlabel.methods.parts.distributions import squared_error
-from fewlabel.methods.settings import IncludeLabelled, RampSettings, UnlabelledWeight
-from fewlabel.methods.step import Batch, Step, frozen_statistics
+from fewlabel.algorithms.base import Method
+from fewlabel.algorithms.parts.distributions import squared_error
+from fewlabel.algorithms.settings import IncludeLabelled, RampSettings, UnlabelledWeight
+from fewlabel.algorithms.step import Batch, Step, frozen_statistics
 
 
 class MeanTeacher(Method):

@@ -6,25 +6,25 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
+from fewlabel.algorithms.base import Method, MethodSettings
+from fewlabel.algorithms.ccssl import CCSSL
+from fewlabel.algorithms.comatch import CoMatch
+from fewlabel.algorithms.fixmatch import FixMatch
+from fewlabel.algorithms.flexmatch import FlexMatch
+from fewlabel.algorithms.freematch import FreeMatch
+from fewlabel.algorithms.mean_teacher import MeanTeacher
+from fewlabel.algorithms.mixmatch import MixMatch
+from fewlabel.algorithms.pi_model import PiModel
+from fewlabel.algorithms.pseudo_label import PseudoLabel
+from fewlabel.algorithms.remixmatch import ReMixMatch
+from fewlabel.algorithms.self_training import SelfTraining
+from fewlabel.algorithms.softmatch import SoftMatch
+from fewlabel.algorithms.supervised import Supervised
+from fewlabel.algorithms.temporal_ensembling import TemporalEnsembling
+from fewlabel.algorithms.uda import UDA
+from fewlabel.algorithms.unmixmatch import UnMixMatch
+from fewlabel.algorithms.vat import VAT
 from fewlabel.errors import FewlabelError
-from fewlabel.methods.base import Method, MethodSettings
-from fewlabel.methods.ccssl import CCSSL
-from fewlabel.methods.comatch import CoMatch
-from fewlabel.methods.fixmatch import FixMatch
-from fewlabel.methods.flexmatch import FlexMatch
-from fewlabel.methods.freematch import FreeMatch
-from fewlabel.methods.mean_teacher import MeanTeacher
-from fewlabel.methods.mixmatch import MixMatch
-from fewlabel.methods.pi_model import PiModel
-from fewlabel.methods.pseudo_label import PseudoLabel
-from fewlabel.methods.remixmatch import ReMixMatch
-from fewlabel.methods.self_training import SelfTraining
-from fewlabel.methods.softmatch import SoftMatch
-from fewlabel.methods.supervised import Supervised
-from fewlabel.methods.temporal_ensembling import TemporalEnsembling
-from fewlabel.methods.uda import UDA
-from fewlabel.methods.unmixmatch import UnMixMatch
-from fewlabel.methods.vat import VAT
 
 METHODS: dict[str, type[Method]] = {
     "supervised": Supervised,
@@ -66,7 +66,7 @@ def find_method(method: str | type[Method]) -> type[Method]:
 
 def _checked(found: object, name: str) -> type[Method]:
     if not (isinstance(found, type) and issubclass(found, Method)):
-        raise FewlabelError(f"{name} is not a subclass of fewlabel.methods.base.Method.")
+        raise FewlabelError(f"{name} is not a subclass of fewlabel.algorithms.base.Method.")
     if found.loss is Method.loss:
         raise FewlabelError(f"{name} has no loss(self, step) of its own.")
     if not (isinstance(found.Settings, type) and issubclass(found.Settings, MethodSettings)):

@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from fewlabel.methods.base import Method
-from fewlabel.methods.settings import PoolSettings, StrongSettings, Threshold
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.base import Method
+from fewlabel.algorithms.settings import PoolSettings, StrongSettings, Threshold
+from fewlabel.algorithms.step import Step
 
 
 class FixMatch(Method):

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from fewlabel.algorithms.step import Step
 from fewlabel.augment.ctaugment import CTAugment, initial_scores, updated_scores
-from fewlabel.methods.step import Step
 
 
 class LearnedAugmentation(nn.Module):

@@ -6,10 +6,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fewlabel.methods.base import Method, Task
-from fewlabel.methods.parts.heads import ContrastiveSettings, Projection, log_similarities, second_view
-from fewlabel.methods.settings import MethodSettings, Similarity, SmallestArea
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.base import Method, Task
+from fewlabel.algorithms.parts.heads import ContrastiveSettings, Projection, log_similarities, second_view
+from fewlabel.algorithms.settings import MethodSettings, Similarity, SmallestArea
+from fewlabel.algorithms.step import Step
 
 
 class CCSSL(Method):

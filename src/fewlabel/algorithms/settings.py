@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.step import Step
 
 Ratio = Annotated[int, Field(ge=1, description="unlabelled images for each labelled one in a batch (μ)")]
 UnlabelledWeight = Annotated[float, Field(ge=0, description="weight of the unlabelled loss (λ)")]

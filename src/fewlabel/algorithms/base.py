@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
+from fewlabel.algorithms.parts.learned_augmentation import LearnedAugmentation
+from fewlabel.algorithms.settings import MethodSettings, PoolSettings, RatioSettings, StrongSettings
+from fewlabel.algorithms.step import Step
 from fewlabel.augment.views import Strong, View, Weak
 from fewlabel.errors import FewlabelError
-from fewlabel.methods.parts.learned_augmentation import LearnedAugmentation
-from fewlabel.methods.settings import MethodSettings, PoolSettings, RatioSettings, StrongSettings
-from fewlabel.methods.step import Step
 
 __all__ = ["Method", "MethodSettings", "PoolSettings", "Task"]
 

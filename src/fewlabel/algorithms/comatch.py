@@ -5,11 +5,11 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from fewlabel.methods.base import Method, Task
-from fewlabel.methods.parts.distributions import WindowAlignment, normalised, one_hot
-from fewlabel.methods.parts.heads import ContrastiveSettings, Projection, second_view
-from fewlabel.methods.settings import MethodSettings, Similarity, SmallestArea
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.base import Method, Task
+from fewlabel.algorithms.parts.distributions import WindowAlignment, normalised, one_hot
+from fewlabel.algorithms.parts.heads import ContrastiveSettings, Projection, second_view
+from fewlabel.algorithms.settings import MethodSettings, Similarity, SmallestArea
+from fewlabel.algorithms.step import Step
 
 
 class CoMatch(Method):

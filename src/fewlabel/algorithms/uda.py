@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from fewlabel.methods.base import Method
-from fewlabel.methods.settings import PoolSettings, Sharpening, StrongSettings, Threshold
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.base import Method
+from fewlabel.algorithms.settings import PoolSettings, Sharpening, StrongSettings, Threshold
+from fewlabel.algorithms.step import Step
 
 _SCHEDULES: dict[str, Callable[[float], float]] = {
     "linear": lambda progress: progress,

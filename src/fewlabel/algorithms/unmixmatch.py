@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewlabel.methods.base import Method, Task
-from fewlabel.methods.parts.heads import Projection, Rotation, log_similarities
-from fewlabel.methods.parts.mixing import Anchor, AnchoringSettings, mixed
-from fewlabel.methods.settings import (
+from fewlabel.algorithms.base import Method, Task
+from fewlabel.algorithms.parts.heads import Projection, Rotation, log_similarities
+from fewlabel.algorithms.parts.mixing import Anchor, AnchoringSettings, mixed
+from fewlabel.algorithms.settings import (
     ContrastiveWeight,
     MethodSettings,
     ProjectionSize,
@@ -16,7 +16,7 @@ from fewlabel.methods.settings import (
     RotationWeight,
     Similarity,
 )
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.step import Step
 
 
 class UnMixMatch(Method):

@@ -7,10 +7,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from fewlabel.methods.base import Task
-from fewlabel.methods.parts.distributions import MovingAlignment, WindowAlignment, one_hot, sharpened
-from fewlabel.methods.settings import LabelledView, MethodSettings, Momentum, Sharpening, StrongSettings
-from fewlabel.methods.step import Batch, Step
+from fewlabel.algorithms.base import Task
+from fewlabel.algorithms.parts.distributions import MovingAlignment, WindowAlignment, one_hot, sharpened
+from fewlabel.algorithms.settings import LabelledView, MethodSettings, Momentum, Sharpening, StrongSettings
+from fewlabel.algorithms.step import Batch, Step
 
 _WINDOW = 128  # batches
 

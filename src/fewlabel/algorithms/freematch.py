@@ -6,10 +6,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fewlabel.methods.base import Method, Task
-from fewlabel.methods.parts.distributions import one_hot
-from fewlabel.methods.settings import MethodSettings, Momentum, PoolSettings, StrongSettings
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.base import Method, Task
+from fewlabel.algorithms.parts.distributions import one_hot
+from fewlabel.algorithms.settings import MethodSettings, Momentum, PoolSettings, StrongSettings
+from fewlabel.algorithms.step import Step
 
 
 class FreeMatch(Method):

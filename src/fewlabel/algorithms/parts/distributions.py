@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewlabel.methods.step import Step
+from fewlabel.algorithms.step import Step
 
 _FLOOR = 1e-6
 
