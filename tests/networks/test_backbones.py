@@ -1,0 +1,103 @@
+import json
+
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+from torch import nn
+
+from fewlabel import FewlabelError
+from fewlabel.networks import weights
+from fewlabel.networks.backbones import Architecture, build_stages, describe, pretrained_weights
+from fewlabel.networks.devices import find_engine
+from fewlabel.networks.prior import names_say_something
+from fewlabel.networks.stages import stages_of
+from fewlabel.networks.trunk import cut
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("test_vit", {"img_size": 32, "act_layer": "quick_gelu"}),
+        ("test_vit", {"img_size": 32, "init_values": 0.5, "reg_tokens": 2}),
+        ("test_vit2", {"img_size": 32}),
+        ("test_resnet", {}),
+        ("test_convnext", {}),
+        ("test_efficientnet", {}),
+    ],
+)
+def test_a_cut_model_computes_what_the_whole_one_does(name, arguments):
+    model = timm.create_model(name, num_classes=0, **arguments).eval()
+    images = torch.randn(3, 3, 32, 32)
+    expected = model(images)
+    trunk, tail = cut(stages_of(model, 32), "last:1")
+    assert torch.allclose(tail(trunk(images)), expected, atol=1e-5)
+    assert list(trunk.parameters())
+    assert list(tail.parameters())
+
+
+@pytest.mark.parametrize(("name", "millions"), [("wrn-28-2", 1.47), ("wrn-28-8", 23.35), ("lenet5", 0.06)])
+def test_published_networks_have_their_published_size(name, millions):
+    network = nn.Sequential(*build_stages(describe(name, 32, 32)))
+    assert sum(p.numel() for p in network.parameters()) / 1e6 == pytest.approx(millions, abs=0.01)
+    assert network(torch.zeros(2, 3, 32, 32)).ndim == 2
+
+
+def test_a_folder_of_timm_weights_is_a_backbone(tmp_path):
+    model = timm.create_model("test_resnet").eval()
+    save_file(model.state_dict(), tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text(json.dumps({"architecture": "test_resnet"}))
+    stages = build_stages(describe(str(tmp_path), 32, 32), pretrained_weights(str(tmp_path)))
+    images = torch.randn(2, 3, 32, 32)
+    model.reset_classifier(0)
+    assert torch.allclose(nn.Sequential(*stages)(images), model(images), atol=1e-5)
+
+
+def test_openai_clip_gets_the_activation_it_was_trained_with():
+    assert "quickgelu" in describe("timm/vit_base_patch32_clip_224.openai", 128, 48).name
+
+
+def test_a_misspelt_backbone_is_answered_with_close_names():
+    with pytest.raises(FewlabelError, match="Close names: resnet18"):
+        describe("resnt18", None, 48)
+
+
+def test_a_failed_download_names_the_ways_out(monkeypatch):
+    def offline(*_):
+        raise ConnectionError
+
+    monkeypatch.setattr(weights, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(weights, "hf_hub_download", offline)
+    with pytest.raises(FewlabelError, match=r"Could not download .*resnet18.*--tune scratch"):
+        pretrained_weights("resnet18")
+
+
+@pytest.mark.parametrize(
+    "architecture",
+    [{"name": "hf-hub:someone/model"}, {"name": "test_resnet", "arguments": {"checkpoint_path": "weights.pt"}}],
+)
+def test_a_saved_architecture_cannot_point_at_other_files(architecture):
+    with pytest.raises(FewlabelError, match="not an architecture"):
+        build_stages(Architecture(size=32, **architecture))
+
+
+def test_more_blocks_than_there_are_is_refused():
+    with pytest.raises(FewlabelError, match="12 blocks"):
+        cut(build_stages(describe("wrn-28-2", 32, 32)), "last:13")
+
+
+def test_an_absent_device_is_refused():
+    with pytest.raises(FewlabelError, match="no device 'cuda:99'"):
+        find_engine("cuda:99")
+
+
+@pytest.mark.parametrize("names", [["happy", "sad"], ["cat", "dog"], ["maple_tree", "oak_tree"], ["ox", "yak"]])
+def test_words_say_something(names):
+    assert names_say_something(names)
+
+
+@pytest.mark.parametrize(
+    "names", [["1", "2"], ["cls_a", "cls_b"], ["Class 1", "Class 2"], ["n01443537", "n01629819"], ["run1", "run2"]]
+)
+def test_codes_say_nothing(names):
+    assert not names_say_something(names)

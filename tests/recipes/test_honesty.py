@@ -1,0 +1,60 @@
+"""Held-out labels stay unseen, and a pool that does not belong is not learned from."""
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+from shapes import CLASSES, QUICK, shapes
+
+import fewlabel
+from fewlabel.recipes.learner import Learner
+
+HEAD = QUICK | {"tune": "head", "steps": 100, "batch_size": 32}
+
+
+def test_the_estimate_is_at_chance_when_labels_are_random(tmp_path):
+    images, labels = shapes(30)
+    shuffled = np.random.default_rng(0).permutation(labels).tolist()
+    result = fewlabel.train((images, shuffled), out=tmp_path / "run", **HEAD | {"ridge": 0.001})
+    assert result["history"][-1]["labelled_accuracy"] > 0.8
+    assert result["estimate"]["interval"][0] < 1 / 3 < result["estimate"]["interval"][1]
+    assert "cannot be told from chance" in result["verdict"][0]
+
+
+def test_each_label_is_held_out_once_and_the_final_model_has_them_all(tmp_path, monkeypatch):
+    sizes, fit = [], Learner.fit
+    monkeypatch.setattr(
+        Learner, "fit", lambda self, images, *a, **k: sizes.append(len(images)) or fit(self, images, *a, **k)
+    )
+    result = fewlabel.train(shapes(10), out=tmp_path / "run", **HEAD)
+    assert sorted(sizes) == [24] * 5 + [30]
+    assert result["estimate"]["count"] == 30
+
+
+def test_one_label_a_class_trains_but_gives_no_estimate(tmp_path):
+    result = fewlabel.train(shapes(10), labels_per_class=1, out=tmp_path / "run", **HEAD)
+    assert "estimate" not in result
+    assert "not scored" in result["verdict"][0]
+
+
+def test_test_labels_do_not_reach_the_model(tmp_path):
+    images, labels = shapes(5, seed=1)
+    for name, test in ("right", labels), ("wrong", [*labels[1:], labels[0]]):
+        fewlabel.train(shapes(20), labels_per_class=8, test=(images, test), out=tmp_path / name, **HEAD)
+    right, wrong = (tmp_path / name / "model" for name in ("right", "wrong"))
+    assert (right / "model.json").read_text() == (wrong / "model.json").read_text()
+    np.testing.assert_equal(*(load_file(folder / "model.safetensors") for folder in (right, wrong)))
+
+
+def test_the_pools_class_shares_are_estimated(tmp_path):
+    images, labels = shapes(300, seed=1)
+    pool = images[(np.array(labels) == CLASSES[0]) | (np.arange(len(labels)) < 120)]
+    result = fewlabel.train(shapes(25), unlabelled=pool, out=tmp_path / "run", **HEAD | {"held_folds": 0})
+    assert result["class_shares"][0] == pytest.approx(300 / 380, abs=0.2)
+
+
+def test_foreign_pool_images_are_left_out_and_listed(tmp_path):
+    foreign = np.random.default_rng(0).integers(200, 256, (100, 16, 16, 3), np.uint8)
+    pool = np.concatenate([shapes(60, seed=1)[0], foreign])
+    result = fewlabel.train(shapes(20), unlabelled=pool, out=tmp_path / "run", **HEAD | {"held_folds": 0})
+    assert 140 < result["counts"]["unlabelled_used"] <= 180
+    assert (tmp_path / "run" / "excluded.csv").read_text().count("unlike any labelled image") >= 100
