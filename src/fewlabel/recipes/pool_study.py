@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from fewlabel.analysis.calibration import fit_temperature
-from fewlabel.analysis.foreign import foreign, oddness, source_test, unit_features
+from fewlabel.analysis.foreign import compact_features, foreign, oddness, source_test
 from fewlabel.analysis.shares import estimate_shares, label_shares
 from fewlabel.data.findings import Finding
 from fewlabel.data.images import Images
@@ -21,7 +21,7 @@ INNER_FOLDS = 3
 INNER_STEPS = 0.4
 """The length of the labels-only trainings that the shares are estimated with, as a share of the run's."""
 
-_COMPARED_WIDTH, _COMPARED_LABELS = 256, 4000
+_COMPARED_LABELS = 4000
 _FEWEST_LABELS = 20  # fewer cannot say what a usual image looks like
 
 
@@ -51,7 +51,9 @@ def study_pool(learner: "Learner", labelled: Images, study: PoolStudy) -> PoolSt
         return _with_shares(learner, given, study)
 
     both = Images.join([given, study.pool])
-    features, known = _compact_features(learner, both, rng), np.arange(len(both)) < len(given)
+    learner.backbone.cache.view().fill(both)  # under one progress bar, not one for each block
+    features = compact_features(lambda rows: learner.backbone.features(both[rows]).cpu().numpy(), len(both), rng)
+    known = np.arange(len(both)) < len(given)
     kept = known | ~foreign(oddness(features, known, both.groups, rng), known)
     study = study.without(~kept[~known], "foreign", "unlike any labelled image")
     if not len(study.pool):
@@ -67,16 +69,6 @@ def study_pool(learner: "Learner", labelled: Images, study: PoolStudy) -> PoolSt
             np.ones(len(study.pool), bool), "other-source", "from another source than the labelled ones"
         )
     return study
-
-
-def _compact_features(learner: "Learner", images: Images, rng: np.random.Generator) -> np.ndarray:
-    """Standardised backbone features, randomly projected, which keeps their distances and saves time."""
-    features = learner.backbone.features(images).cpu().numpy()
-    features -= features.mean(0)
-    features /= features.std(0) + 1e-6
-    if features.shape[1] > _COMPARED_WIDTH:
-        features = features @ rng.standard_normal((features.shape[1], _COMPARED_WIDTH), np.float32)
-    return unit_features(features)
 
 
 def _with_shares(learner: "Learner", given: Images, study: PoolStudy) -> PoolStudy:
