@@ -24,13 +24,17 @@ _SCORED_ON = {
 def write_report(run: Path) -> Path:
     """Build the report from ``run/result.json``. The user's pictures stay in ``run/report_files``."""
     result = json.loads((run / "result.json").read_text(encoding="utf-8"))
+    path = run / "report.html"
+    write_text(path, templates().get_template("report.html").render(_view(result)))
+    return path
+
+
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fewlabel.reports"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(percent=_percent, number="{:,}".format, duration=duration, setting=_setting)
-    path = run / "report.html"
-    write_text(path, environment.get_template("report.html").render(_view(result)))
-    return path
+    return environment
 
 
 def _view(result: dict[str, Any]) -> dict[str, Any]:
