@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fewlabel.cli import growing, inspecting, predicting, training
+from fewlabel.cli import caching, growing, inspecting, predicting, studies, training
 from fewlabel.errors import FewlabelError
 
 app = typer.Typer(
@@ -20,13 +20,16 @@ for command in (
     training.train,
     predicting.predict,
     predicting.evaluate,
+    predicting.export,
     growing.grow,
     growing.suggest,
     growing.spot_check,
     inspecting.check,
+    studies.study,
     inspecting.methods,
 ):
     app.command()(command)
+app.add_typer(caching.app, name="cache")
 
 
 def main() -> None:

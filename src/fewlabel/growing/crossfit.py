@@ -1,0 +1,96 @@
+"""Cross-fitting, so that every label both trains and calibrates.
+
+Labelled and pool images alike are dealt into folds. A fold runs its own rounds on the other folds' labels. Its own
+labelled images lie among its candidates with their labels hidden, so nothing tells them from pool images.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fewlabel.analysis.matching import Profile
+from fewlabel.data.images import Images
+from fewlabel.data.splits import folds
+from fewlabel.draws import generator
+from fewlabel.growing.rounds import Rounds
+from fewlabel.growing.saving import load_arrays, save_arrays
+from fewlabel.growing.settings import grow_settings
+from fewlabel.growing.task import Judgement, Task
+from fewlabel.progress import say
+from fewlabel.recipes.learner import Learner
+
+_CHECKED_PART = 5  # provisional rounds hold out one in this many of their labels, to learn their threshold on
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """Arrays over ``task.images``."""
+
+    folds: np.ndarray
+    judgement: Judgement
+    """By the frozen scorer of each image's fold."""
+    provisional: np.ndarray
+    """[rounds, images]: the labels that were held at the start and after each round but the last."""
+    profile: Profile | None
+
+
+def deal(task: Task, count: int, seed: int) -> np.ndarray:
+    """A fold for each image. A pool image joins the labelled images of its group, if there are any."""
+    labelled = folds(task.labelled.labels, task.labelled.groups, count, seed)
+    fold_of = dict(zip(task.labelled.groups.tolist(), labelled.tolist(), strict=True))
+    groups = task.pool.groups.tolist()
+    for group, fold in zip(groups, generator(seed, "pool folds").choice(np.unique(labelled), len(groups)), strict=True):
+        fold_of.setdefault(group, fold)
+    return np.array([*labelled, *(fold_of[group] for group in groups)])
+
+
+def cross_fit(learner: Learner, task: Task, barred: np.ndarray, folder: Path, dealt: np.ndarray) -> CrossFit:
+    """``barred`` images are scored at the end, but take no part in the rounds."""
+    count, rounds = len(task.images), grow_settings(learner.settings).rounds
+    probabilities, scores = np.zeros((count, len(task.classes))), np.zeros(count)
+    provisional, profiles = np.full((rounds, count), -1, np.int32), []
+    numbers = np.unique(dealt)
+    for place, fold in enumerate(numbers, 1):
+        file, inside = folder / f"fold-{fold}.npz", dealt == fold
+        if (saved := load_arrays(file)) is None:
+            own = task.images[inside].with_labels(np.full(inside.sum(), -1), "")
+            others = task.images[task.is_labelled & ~inside]
+            title = f"part {place} of {len(numbers)}, "
+            saved = _run_fold(learner, others, own, barred[inside], folder / f"fold-{fold}", title)
+            save_arrays(file, saved)
+            say(f"Part {place} of {len(numbers)} has run its rounds and scored its {len(own):,} images.")
+        probabilities[inside], scores[inside] = saved["probabilities"], saved["scores"]
+        provisional[:, inside] = saved["provisional"]
+        profiles.append(saved["aimed"])
+    judgement = Judgement(probabilities, scores)
+    usable = ~task.is_labelled & ~barred
+    profile = Profile.of(probabilities[usable]) if all(profiles) and usable.any() else None
+    return CrossFit(dealt, judgement, provisional, profile)
+
+
+def _run_fold(
+    learner: Learner, labelled: Images, own: Images, barred: np.ndarray, folder: Path, title: str
+) -> dict[str, np.ndarray]:
+    run, most = learner.settings.run, grow_settings(learner.settings).rounds
+    order = generator(run.seed, "candidates").permutation(len(own))  # a method that reads only some gets a fair mix
+    rows = order[~barred[order]]
+    checked = folds(labelled.labels, labelled.groups, _CHECKED_PART, run.seed) == 0
+    checked &= np.isin(labelled.labels, labelled.labels[~checked])
+    check = labelled[checked]
+    rounds = Rounds(learner, labelled[~checked], check, check, own[rows], folder, title)
+    state = rounds.run(most - 1 if len(check) and len(rows) else 0)
+
+    scorer = rounds.scorer(labelled, state.best_labels, state.rounds + 1)
+    logits = scorer.logits(own)
+    if profile := state.profile:
+        scorer.aim_at(profile, logits[:, rows])
+    judgement = scorer.judge(logits, state.weights)
+    provisional = np.full((most, len(own)), -1, np.int32)
+    provisional[:, rows] = state.labels[np.minimum(np.arange(most), state.rounds)]
+    return {
+        "probabilities": judgement.probabilities,
+        "scores": judgement.scores,
+        "provisional": provisional,
+        "aimed": np.array(profile is not None),
+    }

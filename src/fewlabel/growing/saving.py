@@ -1,0 +1,25 @@
+"""The arrays from which a killed run resumes."""
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fewlabel.files import replacing
+
+
+def save_arrays(file: Path, arrays: Mapping[str, Any]) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(file) as temporary:
+        np.savez(temporary, **arrays)
+
+
+def load_arrays(file: Path) -> dict[str, Any] | None:
+    """None if the file is absent or damaged: the work is then done again, with the same result."""
+    try:
+        with file.open("rb") as opened, np.load(opened) as saved:
+            return dict(saved)
+    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+        return None
