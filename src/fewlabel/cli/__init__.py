@@ -1,11 +1,14 @@
 """The ``fewlabel`` command: option parsing and display around the public functions."""
 
+import io
 import sys
+from contextlib import nullcontext, redirect_stdout
 
 import typer
 
 from fewlabel.cli import caching, growing, inspecting, predicting, studies, training
 from fewlabel.errors import FewlabelError
+from fewlabel.ranks import follows
 
 app = typer.Typer(
     help="Train an image classifier from a few labels and many unlabelled images.",
@@ -35,7 +38,8 @@ app.add_typer(caching.app, name="cache")
 def main() -> None:
     """A user's mistake exits with 2 and one message; so does a file that the system will not let us use."""
     try:
-        app(prog_name="fewlabel")
+        with redirect_stdout(io.StringIO()) if follows() else nullcontext():
+            app(prog_name="fewlabel")
     except (FewlabelError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)

@@ -1,0 +1,1 @@
+"""Grids of runs, and the engines that carry them out."""

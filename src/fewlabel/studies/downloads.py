@@ -1,0 +1,41 @@
+"""Fetching, ahead of time, everything that runs would otherwise download."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fewlabel.data.detector import load_detector
+from fewlabel.data.published.downloads import NAMES, download
+from fewlabel.networks.backbones import describe, pretrained_weights
+from fewlabel.networks.weights import CLIP_CONFIG, clip_repository, hub_file
+from fewlabel.recipes.choosing import FOR_FACES, FOR_OTHERS
+from fewlabel.recipes.defaults import PAPER
+from fewlabel.recipes.request import SOURCE_KEYS
+from fewlabel.studies.jobs import Job
+
+
+def backbone_files(backbone: str) -> list[Path]:
+    """``auto`` stands for every backbone that it may choose, since that depends on the machine and on the images."""
+    if backbone == "auto":
+        names = dict.fromkeys(rung.backbone for rung in (*FOR_FACES, *FOR_OTHERS))
+        return [file for name in names for file in backbone_files(name)]
+    describe(backbone, None, 32)  # refuses an unknown one
+    if (weights := pretrained_weights(backbone)) is None:
+        return []
+    repository = clip_repository(backbone)
+    return [weights, hub_file(repository, CLIP_CONFIG)] if repository else [weights]
+
+
+def study_files(jobs: Sequence[Job]) -> list[Path]:
+    """The runs' weights and the data sets that they give by name. The face detector is fetched too."""
+    backbones, sources = set(), set()
+    for job in jobs:
+        settings = job.request().settings()
+        if settings.run.tune != "scratch":
+            by_preset = settings.run.preset == "paper" and not settings.given("backbone")
+            backbones.add(PAPER["backbone"] if by_preset else settings.run.backbone)
+        if settings.data.faces:
+            load_detector()
+        for source in (job.values.get(key, []) for key in SOURCE_KEYS):
+            sources.update(source if isinstance(source, list) else [source])
+    files = [file for backbone in sorted(backbones) for file in backbone_files(backbone)]
+    return list(dict.fromkeys([*files, *map(download, sorted(sources & NAMES.keys()))]))

@@ -1,0 +1,56 @@
+"""One run of a study: what it is asked to do, and the name under which it is remembered."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from fewlabel.growing.planning import DEMAND, with_grow_defaults
+from fewlabel.growing.settings import GrowSettings
+from fewlabel.recipes.planning import Demand
+from fewlabel.recipes.request import Request, make_request
+
+
+@dataclass(frozen=True)
+class Job:
+    command: str
+    """``train`` or ``grow``."""
+    values: dict[str, Any]
+    """The keywords of that verb, with absolute paths. Equal values are equal however they were written."""
+    shown: dict[str, Any]
+    """The run's place in the tables: its settings as the study names them."""
+    defaults: dict[str, Any]
+    """The method's settings that were left at their defaults."""
+    code: str | None
+    """A digest of the file of the user's own method."""
+
+    @cached_property
+    def name(self) -> str:
+        """Depends on nothing but this run, so that it stays the same however the grid around it changes."""
+        words = [self.command] * (self.command == "grow") + [self.shown["method"].rpartition(":")[2]]
+        stem = re.sub(r"[^a-z0-9]+", "-", "-".join(words).lower())[:40]
+        return f"{stem}-{digest([self.command, self.values, self.code])}"
+
+    @property
+    def demand(self) -> Demand:
+        return DEMAND if self.command == "grow" else Demand()
+
+    def request(self) -> Request:
+        return request_for(self.command, self.values)
+
+
+def request_for(command: str, values: Mapping[str, Any]) -> Request:
+    return with_grow_defaults(make_request(values, extra=GrowSettings)) if command == "grow" else make_request(values)
+
+
+def code_digest(method: str) -> str | None:
+    file = method.rpartition(":")[0]
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:12]

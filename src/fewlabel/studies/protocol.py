@@ -1,0 +1,107 @@
+"""What is settled once for all the runs that are compared: backbone, input size, batch size and steps."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from xxhash import xxh3_128_hexdigest
+
+from fewlabel.algorithms.supervised import Supervised
+from fewlabel.clock import Clock
+from fewlabel.data.listing import Listing, list_sources
+from fewlabel.data.settings import DataSettings
+from fewlabel.data.sources import open_source
+from fewlabel.errors import FewlabelError
+from fewlabel.growing.settings import GrowSettings
+from fewlabel.recipes.defaults import pool_batch
+from fewlabel.recipes.planning import Plan, make_plan
+from fewlabel.recipes.request import SOURCE_KEYS
+from fewlabel.studies.jobs import Job, digest
+
+Protocol = dict[str, Any]
+
+_SETTLED = {"backbone", "size", "side", "batch_size", "mirror", "name_prior", "face_prompts", "inner_layers"}
+_DECIDING = _SETTLED | {"labelled", "faces", "tune", "preset", "minutes", "steps", "device"}
+_GROWING = {"rounds", "views"}
+
+
+def protocol_key(job: Job) -> str:
+    """The same for runs that differ only in method, labels, seed, pool or their training's details."""
+    return digest({key: value for key, value in job.values.items() if key in _DECIDING})
+
+
+def settle(jobs: Sequence[Job]) -> Protocol:
+    """Choose what the runs of one protocol leave open, as ``train`` would for the most demanding of them."""
+    network = _network(max(jobs, key=lambda job: job.command == "grow"))
+    if "steps" in jobs[0].values:
+        return network
+    job = max((following(job, network) for job in jobs), key=_demands)
+    plan, listing = plan_for(job)
+    run, extra = plan.learner.settings.run, plan.learner.settings.extra
+    schedule: Protocol = {"steps": run.steps}
+    if plan.costs is not None:  # the time budget has also cut the pool and the rounds
+        schedule |= {"pool_limit": run.pool_limit} if 0 < run.pool_limit < listing.counts.pool else {}
+        schedule |= extra.model_dump(include=_GROWING) if isinstance(extra, GrowSettings) else {}
+    return network | schedule
+
+
+def following(job: Job, protocol: Protocol) -> Job:
+    """The job with its open settings filled in. That changes its name, so this is only for carrying it out."""
+    grows = job.command == "grow"
+    idle = set() if grows else _GROWING | ({"pool_limit"} if job.values.get("method") == "supervised" else set())
+    values = {key: value for key, value in protocol.items() if key not in idle} | job.values
+    values["backbone"] = protocol["backbone"]  # in place of "auto"
+    if "steps" in values:
+        values.pop("minutes", None)
+    return replace(job, values=values)
+
+
+def plan_for(job: Job) -> tuple[Plan, Listing]:
+    request, listing = job.request(), listing_for(job)
+    settings = request.settings(has_pool=listing.counts.pool > 0)
+    return make_plan(settings, listing, Clock(), "method" not in request.values, job.demand), listing
+
+
+def listing_for(job: Job) -> Listing:
+    request = job.request()
+    settings = request.settings()
+    return list_sources(request.sources, settings.data, settings.run.seed)
+
+
+def _network(job: Job) -> Protocol:
+    """Judged by the labelled source alone, or a pool of other pictures would change the network that it is for."""
+    request = job.request()
+    settings = replace(request.settings(), method=Supervised, method_settings=Supervised.Settings(), extra=None)
+    reading = DataSettings.model_validate_json(settings.data.reading)
+    listing = list_sources(replace(request.sources, unlabelled=()), reading, 0)
+    run = make_plan(settings.changed(steps=1), listing, Clock(), False).learner.settings.run
+    return run.model_dump(include=_SETTLED - run.idle_keys())
+
+
+def _demands(job: Job) -> tuple[int, ...]:
+    with suppress(FewlabelError):  # that run will fail by itself
+        counts, settings = listing_for(job).counts, job.request().settings()
+        if counts.pool or not settings.method.uses_pool():
+            return job.command == "grow", pool_batch(settings), counts.pool // 1000, counts.labelled
+    return (-1,)
+
+
+def fingerprints(jobs: Sequence[Job]) -> list[dict[str, str]]:
+    """For each run, a digest of each of its sources, which changes when a file or a label does."""
+    known: dict[tuple[str, str, bool], str] = {}
+    found = []
+    for job in jobs:
+        data = DataSettings.model_validate(
+            {key: job.values[key] for key in job.values.keys() & DataSettings.model_fields}
+        )
+        prints = {}
+        for role in SOURCE_KEYS:
+            sources = job.values.get(role, [])
+            for source in sources if isinstance(sources, list) else [sources]:
+                if (key := (source, data.reading, role != "unlabelled")) not in known:
+                    rows = open_source(source, data, key[2]).rows.select("key", "stamp", "label", "subject")
+                    known[key] = xxh3_128_hexdigest(rows.sort("key", "label").write_csv().encode())
+                prints.setdefault(source, known[key])
+        found.append(prints)
+    return found

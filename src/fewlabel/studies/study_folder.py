@@ -1,0 +1,110 @@
+"""The folder of a study: its protocols, a record of each run, and the tables made from those."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fewlabel.errors import FewlabelError
+from fewlabel.files import MARKER, replacing, write_text
+
+FORMAT = 1
+_LOCK = ".fewlabel.lock"
+
+Record = dict[str, Any]
+
+
+def record_file(study: Path, run: str) -> Path:
+    return study / "records" / f"{run}.json"
+
+
+def read_record(study: Path, run: str) -> Record | None:
+    with suppress(FileNotFoundError, ValueError):  # a lost record is made again from the run's own folder
+        return json.loads(record_file(study, run).read_text(encoding="utf-8"))
+    return None
+
+
+def write_record(study: Path, run: str, record: Record) -> Record:
+    record_file(study, run).parent.mkdir(exist_ok=True)
+    write_text(record_file(study, run), json.dumps(record, indent=2) + "\n")
+    return record
+
+
+def is_finished(record: Record | None) -> bool:
+    return record is not None and record["status"] == "finished"
+
+
+class StudyFolder:
+    """Nothing is written before ``claimed``, so that a dry run leaves no trace."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self._state = self._saved_state()
+
+    def _saved_state(self) -> dict[str, Any]:
+        path, marker = self.path, self.path / MARKER
+        if not path.exists() or (path.is_dir() and all(file.name == _LOCK for file in path.iterdir())):
+            return {"study_format": FORMAT, "protocols": {}, "written": {}}
+        with suppress(OSError, ValueError, KeyError):
+            state = json.loads(marker.read_text(encoding="utf-8"))
+            if state["study_format"] > FORMAT:
+                raise FewlabelError(f"{path} is in study format {state['study_format']}, from a later fewlabel.")
+            return state
+        raise FewlabelError(f"{path} is not empty, and is no fewlabel study. Give --out a new or empty folder.")
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / _LOCK, blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise FewlabelError(f"Another study is running in {self.path}. Wait, or choose another --out.") from None
+        try:
+            self._state = self._saved_state()
+            for name in self._state["written"]:
+                self._refuse_edited(name)
+            self._save()
+            yield
+        finally:
+            lock.release()
+
+    @property
+    def protocols(self) -> dict[str, dict[str, Any]]:
+        return self._state["protocols"]
+
+    def save_protocol(self, key: str, protocol: dict[str, Any]) -> None:
+        self.protocols[key] = protocol
+        self._save()
+
+    def publish(self, name: str, write: Callable[[Path], object]) -> None:
+        """Replace one of the study's outputs with what ``write`` puts at a path, unless someone has edited it."""
+        present = self._refuse_edited(name)
+        try:
+            with replacing(self.path / name) as temporary:
+                write(temporary)
+                self._state["written"][name] = [present, _digest(temporary)]  # a kill may leave either
+                self._save()
+        except PermissionError as error:
+            raise FewlabelError(f"Cannot write {self.path / name}. Is it open in another program?") from error
+
+    def publish_text(self, name: str, text: str) -> None:
+        self.publish(name, lambda path: path.write_text(text, encoding="utf-8", newline=""))
+
+    def _refuse_edited(self, name: str) -> str | None:
+        file = self.path / name
+        present = _digest(file) if file.exists() else None
+        if present and present not in self._state["written"].get(name, []):
+            raise FewlabelError(f"{file} is not as fewlabel wrote it. Move it away, and run the same command again.")
+        return present
+
+    def _save(self) -> None:
+        write_text(self.path / MARKER, json.dumps(self._state, indent=2) + "\n")
+
+
+def _digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
