@@ -19,6 +19,7 @@ from fewlabel.recipes.settings import Settings
 _FILL = 0.92  # of the time that is left: speeds measured in a second are good to a few per cent
 _CLOSING_SECONDS = 6.0  # saving the model, loading it again, and the report
 _LEAST_STEPS = 20
+_NEEDS_POOL = "needs unlabelled images. Name some with --unlabelled, or hide some labels with --labels-per-class."
 _HEAD_POOL_FOR_A_CLASS, _HEAD_POOL = 200, 6000  # a head on frozen features gains little from a larger pool
 
 
@@ -48,10 +49,9 @@ def make_plan(
     """With ``steps`` given, nothing depends on a measurement, so the same command always trains the same model."""
     demand, counts = demand or Demand(), listing.counts
     if settings.method.uses_pool() and not counts.pool:
-        raise FewlabelError(
-            f"--method {settings.run.method} needs unlabelled images. Name some with --unlabelled, or hide some "
-            "labels with --labels-per-class."
-        )
+        raise FewlabelError(f"--method {settings.run.method} {_NEEDS_POOL}")
+    if demand.whole_pool and not counts.pool:
+        raise FewlabelError(f"This command {_NEEDS_POOL}")
     settings = _first_defaults(settings, listing, auto_method)
 
     def seconds_left() -> float:
