@@ -65,9 +65,8 @@ class Learner:
         if len(study.pool) and (run.screen_pool or run.estimate_shares):
             study = study_pool(self, labelled, study)
         pool = study.pool
-        method = (self if len(pool) else self.labels_only()).method(
-            labelled.labels, len(pool), study.shares, study.temperature
-        )
+        learner = self.labels_only() if self.settings.method.uses_pool() and not len(pool) else self
+        method = learner.method(labelled.labels, len(pool), study.shares, study.temperature)
         network, feed = self.start(labelled, pool), self._feed(labelled, pool)
         average, history = fit(network, method, feed, labelled.labels, self.training(len(labelled)), checkpoint, title)
         return Fitted(self.model(average), history, len(labelled), study)
