@@ -46,8 +46,8 @@ def main() -> None:
         test, plan = result["test"], result["plan"]
         print(
             f"{labels} a class, seed {seed}: {test['accuracy']:.1%} (labels only "
-            f"{result['baseline']['test']['accuracy']:.1%}), ECE {test['ece']:.3f}, {seconds:.0f} s, {gigabytes:.2f} GB; "
-            f"{plan['backbone']} at {plan['size']} px, pool {result['counts']['unlabelled_used']:,}",
+            f"{result['baseline']['test']['accuracy']:.1%}), ECE {test['ece']:.3f}, {seconds:.0f} s, "
+            f"{gigabytes:.2f} GB; {plan['backbone']} at {plan['size']} px, pool {result['counts']['unlabelled_used']:,}",
             flush=True,
         )
 

@@ -8,7 +8,8 @@ from torch import nn
 
 from fewlabel import FewlabelError
 from fewlabel.networks import weights
-from fewlabel.networks.backbones import Architecture, build_stages, describe, pretrained_weights
+from fewlabel.networks.architecture import Architecture
+from fewlabel.networks.backbones import build_stages, describe, pretrained_weights
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.prior import names_say_something
 from fewlabel.networks.stages import stages_of

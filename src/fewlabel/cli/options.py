@@ -17,7 +17,7 @@ Labelled = Annotated[
     list[str] | None,
     Argument(metavar="LABELLED...", help="Class folders, a table of paths and labels, or a published data set."),
 ]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A run folder or a saved model.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A run folder, a saved model or an exported file.")]
 RunOut = Annotated[Path, Option(metavar="RUN", help="A new folder for the run, or that of a run to resume.")]
 Unlabelled = Annotated[list[str] | None, Option(metavar="SOURCE", help="Images to learn from. May be repeated.")]
 Validation = Annotated[str | None, Option(metavar="SOURCE", help="Labelled images to calibrate and score on.")]

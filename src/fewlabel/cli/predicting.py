@@ -1,4 +1,4 @@
-"""``fewlabel predict`` and ``fewlabel evaluate``."""
+"""``fewlabel predict``, ``evaluate`` and ``export``."""
 
 from pathlib import Path
 from typing import Annotated
@@ -41,3 +41,20 @@ def evaluate(
 
     typer.echo(score_line("Accuracy", scored))
     typer.echo(f"Expected calibration error: {scored['ece']:.3f}.")
+
+
+def export(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or without --small a saved model.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")] = Path("model.onnx"),
+    small: Annotated[bool, typer.Option("--small", help="First distil the run into a compact network.")] = False,
+    unlabelled: o.Unlabelled = None,
+    minutes: o.Minutes = None,
+    steps: o.Steps = None,
+    device: o.Device = None,
+    assignments: o.Set = None,
+    as_json: o.Json = False,
+) -> None:
+    """Write a model as one ONNX file, with its preprocessing and class names."""
+    figures = fewlabel.export(**o.keywords(locals()))
+    if as_json:
+        o.print_json(figures)

@@ -3,12 +3,11 @@
 import json
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
-from fewlabel.networks.backbones import Architecture
-from fewlabel.networks.devices import Precision
+from fewlabel.networks.architecture import Architecture, Precision
 
 FORMAT = 1
 CARD, WEIGHTS = "model.json", "model.safetensors"
@@ -46,12 +45,16 @@ def model_folder(path: Path) -> Path:
 
 
 def read_card(folder: Path) -> Card:
+    return parse_card((folder / CARD).read_bytes(), folder / CARD)
+
+
+def parse_card(text: str | bytes, origin: Path) -> Card:
     try:
-        saved = json.loads((folder / CARD).read_text(encoding="utf-8"))
+        saved = json.loads(text)
         if saved["format"] > FORMAT:
             raise FewlabelError(
-                f"{folder} is in model format {saved['format']}, and this fewlabel reads up to {FORMAT}. Upgrade it."
+                f"{origin} is in model format {saved['format']}, and this fewlabel reads up to {FORMAT}. Upgrade it."
             )
         return Card.model_validate(saved)
-    except (ValueError, KeyError, TypeError, ValidationError) as error:
-        raise FewlabelError(f"{folder / CARD} is damaged: {str(error).splitlines()[0]}") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise FewlabelError(f"{origin} is damaged: {str(error).splitlines()[0]}") from error

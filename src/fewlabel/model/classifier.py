@@ -1,6 +1,6 @@
 """A trained model, and the one route from images to its predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 from scipy import special
 from torch import Tensor
 
+from fewlabel import ranks
 from fewlabel.augment.views import Plain, View
 from fewlabel.data.images import Images
 from fewlabel.model.card import Card
@@ -36,12 +37,12 @@ class Model:
 
     def logits(self, images: Images, view: View | None = None, number: int = 0) -> np.ndarray:
         """Uncalibrated logits ``[images, classes]``, of the plain images or of a numbered draw of a view."""
-        parts = [self._classify(features) for features in self._features(images, view or Plain(), number)]
+        parts = self._shared_out(self._classify, images, view or Plain(), number)
         return np.concatenate([np.empty((0, len(self.classes)), np.float32), *parts])
 
     def embeddings(self, images: Images) -> np.ndarray:
         """The features that the classifier reads."""
-        parts = [features.cpu().numpy() for features in self._features(images, Plain(), 0)]
+        parts = self._shared_out(lambda features: features.cpu().numpy(), images, Plain(), 0)
         return np.concatenate([np.empty((0, self.card.width), np.float32), *parts])
 
     def with_temperature(self, temperature: float) -> "Model":
@@ -54,6 +55,18 @@ class Model:
     @property
     def _batch(self) -> int:
         return _HEAD_BATCH if self.network.head_only else self.trunk.batch
+
+    def _shared_out(
+        self, finish: Callable[[Tensor], np.ndarray], images: Images, view: View, number: int
+    ) -> list[np.ndarray]:
+        """The finished batches in order. Each rank computes one stretch of the images, and all get everything."""
+        team = ranks.current()
+        if team.size > 1 and self.cache and self.trunk.frozen:
+            self.cache.view(view, number).fill(images)
+        mine = images[len(images) * team.rank // team.size : len(images) * (team.rank + 1) // team.size]
+        with ranks.alone():
+            batches = [finish(features) for features in self._features(mine, view, number)]
+        return [batch for stretch in team.collect(batches) for batch in stretch]
 
     @torch.no_grad()
     def _classify(self, features: Tensor) -> np.ndarray:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from fewlabel import ranks
 from fewlabel.data.inputs import BOX_COLUMNS, Inputs
-from fewlabel.model.classifier import Model
+from fewlabel.model.opening import Predictor
 from fewlabel.progress import bar, say
 
-_BATCHES_IN_A_CHUNK = 8
+_CHUNK = 128
 
 
 def columns(classes: Sequence[str], faces: bool) -> list[str]:
@@ -15,18 +16,18 @@ def columns(classes: Sequence[str], faces: bool) -> list[str]:
     return ["path", "label", "source", "confidence", *(f"p_{name}" for name in classes), *boxes, "problem"]
 
 
-def rows(model: Model, inputs: Inputs) -> Iterator[list[Any]]:
+def rows(model: Predictor, inputs: Inputs) -> Iterator[list[Any]]:
     """Made a chunk at a time, so that memory does not grow with the number of images."""
     unanswered = 0
     with bar("Predicting", len(inputs)) as advance:
-        for chunk in inputs.chunks(_BATCHES_IN_A_CHUNK * model.trunk.batch):
+        for chunk in inputs.chunks(_CHUNK * ranks.current().size):
             answers = iter(model.probabilities(chunk.images))
             for number, (key, problem) in enumerate(zip(chunk.keys, chunk.problems, strict=True)):
-                answer: list[Any] = [None] * (3 + len(model.classes))
+                answer: list[Any] = [None] * (3 + len(model.card.classes))
                 if not problem:
                     probabilities = next(answers)
                     rounded = probabilities.round(6).tolist()
-                    answer = [model.classes[probabilities.argmax()], "model", max(rounded), *rounded]
+                    answer = [model.card.classes[probabilities.argmax()], "model", max(rounded), *rounded]
                 box = () if chunk.boxes is None else chunk.boxes[number] or (None,) * len(BOX_COLUMNS)
                 unanswered += bool(problem)
                 yield [key, *answer, *box, problem or None]

@@ -6,24 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import BaseModel
 from torch import nn
 
 from fewlabel.errors import FewlabelError
+from fewlabel.networks.architecture import Architecture
 from fewlabel.networks.small import SMALL_BACKBONES
 
 OWN_MODULE = "own"
 """The name under which a user's ``nn.Module`` is recorded."""
-
-
-class Architecture(BaseModel, frozen=True, extra="forbid"):
-    """All that is needed to build a backbone again, without its weights."""
-
-    name: str
-    arguments: dict[str, Any] = {}
-    size: int
-    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
-    std: tuple[float, float, float] = (0.229, 0.224, 0.225)
 
 
 def describe(backbone: str, size: int | None, natural_side: int) -> Architecture:

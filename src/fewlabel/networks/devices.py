@@ -5,13 +5,11 @@ import platform
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
 
 import torch
 
 from fewlabel.errors import FewlabelError
-
-Precision = Literal["float32", "bfloat16"]
+from fewlabel.networks.architecture import Precision
 
 
 @dataclass(frozen=True)

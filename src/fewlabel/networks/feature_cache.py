@@ -10,10 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fewlabel import ranks
 from fewlabel.augment.views import Plain, View
 from fewlabel.data.images import Images
 from fewlabel.draws import generator
 from fewlabel.files import cache_folder, replacing
+from fewlabel.networks import sharding
 from fewlabel.networks.trunk import Trunk, as_batch
 from fewlabel.progress import bar
 
@@ -49,6 +51,11 @@ class CachedView:
         self._places.update((key, (len(self._shards), row)) for row, key in enumerate(hashes.tolist()))
         self._shards.append(outputs)
 
+    @property
+    def count(self) -> int:
+        """Of the images that are cached, from whatever source."""
+        return len(self._places)
+
     def missing(self, images: Images) -> np.ndarray:
         """The positions of the distinct images that are not cached yet."""
         first = np.sort(np.unique(images.hashes, return_index=True)[1])
@@ -56,19 +63,29 @@ class CachedView:
 
     def fill(self, images: Images, title: str = "Reading images with the backbone") -> None:
         self._open_new()  # which other processes have written since
-        todo = images[self.missing(images)]
+        if (team := ranks.current()).size > 1:
+            self._fill(images[np.unique(np.concatenate(team.collect(self.missing(images))))], title, team)
+            team.wait()
+            self._open_new()
+        self._fill(images[self.missing(images)], title, ranks.ALONE)
+
+    def _fill(self, todo: Images, title: str, team: ranks.Ranks) -> None:
+        """Each rank computes a share of every chunk, and the first on each machine keeps all of it."""
         if not len(todo):
             return
         outputs: list[np.ndarray] = []
         saved, last_save = 0, time.monotonic()
         with bar(title, len(todo)) as advance:
-            for start in range(0, len(todo), self.trunk.batch):
-                chunk = todo[start : start + self.trunk.batch]
-                outputs.append(_compute(self.trunk, chunk, self.view, self.number).cpu().numpy())
+            for start in range(0, len(todo), self.trunk.batch * team.size):
+                chunk = todo[start : start + self.trunk.batch * team.size]
+                sharing = team if len(chunk) >= team.size else ranks.ALONE
+                mine = _compute(self.trunk, chunk[sharing.share()], self.view, self.number)
+                outputs.append(sharding.whole(sharing, mine, len(chunk)).cpu().numpy())
                 end = start + len(chunk)
                 full = len(outputs) * outputs[0].nbytes > _SHARD_BYTES
                 if end == len(todo) or full or time.monotonic() - last_save > _SHARD_SECONDS:
-                    self._save(todo.hashes[saved:end], np.concatenate(outputs))
+                    if team.first_on_machine:
+                        self._save(todo.hashes[saved:end], np.concatenate(outputs))
                     outputs, saved, last_save = [], end, time.monotonic()
                 advance(len(chunk))
 

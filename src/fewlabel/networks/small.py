@@ -55,8 +55,17 @@ def lenet5() -> list[nn.Module]:
 def tiny() -> list[nn.Module]:
     """Four convolutions, for images of about 8 to 64 px."""
     layers = [(3, 16, 1), (16, 32, 2), (32, 64, 2), (64, 64, 1)]
-    stages = [nn.Sequential(_convolution(*layer), _activation(layer[1])) for layer in layers]
-    return [*stages, nn.Sequential(nn.AdaptiveAvgPool2d(2), nn.Flatten())]
+    return [*_convolution_stages(layers), nn.Sequential(nn.AdaptiveAvgPool2d(2), nn.Flatten())]
+
+
+def compact() -> list[nn.Module]:
+    """Seven convolutions with 0.8 million weights: the student of ``export --small``."""
+    layers = [(3, 32, 2), (32, 48, 1), (48, 80, 2), (80, 80, 1), (80, 160, 2), (160, 160, 1), (160, 224, 2)]
+    return [*_convolution_stages(layers), nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())]
+
+
+def _convolution_stages(layers: list[tuple[int, int, int]]) -> list[nn.Module]:
+    return [nn.Sequential(_convolution(*layer), _activation(layer[1])) for layer in layers]
 
 
 SMALL_BACKBONES: dict[str, Callable[[], list[nn.Module]]] = {
@@ -64,4 +73,5 @@ SMALL_BACKBONES: dict[str, Callable[[], list[nn.Module]]] = {
     "wrn-28-8": partial(wide_resnet, 8),
     "lenet5": lenet5,
     "tiny": tiny,
+    "compact": compact,
 }

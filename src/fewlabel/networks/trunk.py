@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fewlabel.errors import FewlabelError
-from fewlabel.networks.backbones import Architecture
+from fewlabel.networks.architecture import Architecture
 from fewlabel.networks.devices import Engine
 
 

@@ -10,12 +10,8 @@ from torch import Tensor, nn
 from fewlabel.data.images import Images
 from fewlabel.draws import derive_seed
 from fewlabel.errors import FewlabelError
-from fewlabel.networks.backbones import (
-    Architecture,
-    build_stages,
-    pretrained_weights,
-    reinitialise,
-)
+from fewlabel.networks.architecture import Architecture
+from fewlabel.networks.backbones import build_stages, pretrained_weights, reinitialise
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
 from fewlabel.networks.network import Network

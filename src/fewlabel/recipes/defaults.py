@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fewlabel.networks.backbones import Architecture
+from fewlabel.networks.architecture import Architecture
 from fewlabel.recipes.settings import Settings
 
 HEAD_STEPS = 400

@@ -72,7 +72,7 @@ def make_request(
 ) -> Request:
     """``options`` holds sources and settings. One that is None is not given, and the others beat the file's."""
     given = {key: value for key, value in options.items() if value is not None}
-    from_file = _read_config(Path(config)) if config else {}
+    from_file = read_config(Path(config)) if config else {}
     if given.keys() & {"minutes", "steps"}:
         from_file = {key: value for key, value in from_file.items() if key not in ("minutes", "steps")}
     values = from_file | given
@@ -108,7 +108,7 @@ def _method_name(method: Any, folder: Path) -> str:
     return f"{_located(file, folder)}:{name}" if file else name.lower()
 
 
-def _read_config(file: Path) -> dict[str, Any]:
+def read_config(file: Path) -> dict[str, Any]:
     """Paths in a settings file are relative to it."""
     try:
         written = tomllib.loads(file.read_text(encoding="utf-8-sig"))

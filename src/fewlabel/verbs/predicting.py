@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import deque
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,25 +28,30 @@ def predict(
 ) -> list[dict[str, Any]] | None:
     """Classify every image. Returns the rows of ``predictions.csv`` as dictionaries, or streams them to ``out``.
 
-    ``model`` is a run folder or a saved model. If it was built on your own network, pass that as ``backbone``.
-    ``settings`` say how to read the source, as for ``train``.
+    ``model`` is a run folder, a saved model or an exported file. If it was built on your own network, pass that as
+    ``backbone``. ``settings`` say how to read the source, as for ``train``.
     """
+    from fewlabel import ranks
     from fewlabel.data.inputs import open_images
     from fewlabel.data.tables import write_rows
     from fewlabel.files import guarded
-    from fewlabel.model.card import model_folder, read_card
+    from fewlabel.model.opening import open_model
     from fewlabel.model.predictions import columns, rows
-    from fewlabel.model.storage import load_model
     from fewlabel.progress import say
 
-    card = read_card(model_folder(Path(model)))
-    inputs = open_images(images, _reading(card, settings), card.side)
-    header = columns(card.classes, inputs.faces)
-    if out is None:
-        return [dict(zip(header, row, strict=True)) for row in rows(load_model(Path(model), device, backbone), inputs)]
-    with guarded(Path(out), inputs.paths):
-        write_rows(Path(out), header, rows(load_model(Path(model), device, backbone), inputs))
-    say(f"Predictions: {out}")
+    with ranks.joined() as team:
+        opened = open_model(Path(model), device, backbone)
+        card = opened.card
+        inputs = open_images(images, _reading(card, settings), card.side)
+        header = columns(card.classes, inputs.faces)
+        if out is None:
+            return [dict(zip(header, row, strict=True)) for row in rows(opened, inputs)]
+        if team.first:
+            with guarded(Path(out), [*inputs.paths, Path(model)]):
+                write_rows(Path(out), header, rows(opened, inputs))
+        else:  # do this rank's share, and keep nothing
+            deque(rows(opened, inputs), maxlen=0)
+        say(f"Predictions: {out}")
     return None
 
 
@@ -53,16 +59,16 @@ def evaluate(
     model: PathLike, labelled: Source, *, device: str = "auto", backbone: nn.Module | None = None, **settings: Any
 ) -> dict[str, Any]:
     """Score a model on labelled images: ``accuracy``, ``balanced_accuracy``, ``ece``, ``count`` and more."""
+    from fewlabel import ranks
+    from fewlabel.analysis.metrics import scores
     from fewlabel.data.inputs import load_labelled
-    from fewlabel.model.card import model_folder, read_card
-    from fewlabel.model.storage import load_model
-    from fewlabel.networks.feature_cache import FeatureCache
-    from fewlabel.recipes.scoring import Scored
+    from fewlabel.model.opening import open_model
 
-    card = read_card(model_folder(Path(model)))
-    images = load_labelled(labelled, card.classes, _reading(card, settings), card.side)
-    loaded = load_model(Path(model), device, backbone)
-    return {"classes": card.classes} | Scored.of(loaded.with_cache(FeatureCache(loaded.trunk)), images).scores()
+    with ranks.joined():
+        opened = open_model(Path(model), device, backbone, cached=True)
+        card = opened.card
+        images = load_labelled(labelled, card.classes, _reading(card, settings), card.side)
+        return {"classes": card.classes} | scores(opened.probabilities(images), images.labels, images.groups)
 
 
 def _reading(card: Card, settings: dict[str, Any]) -> DataSettings:

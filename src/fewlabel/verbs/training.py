@@ -51,26 +51,29 @@ def carry_out(
     request: Request, out: Path, clock: Clock, work: Callable[[Run], dict[str, Any]], demand: Demand | None = None
 ) -> dict[str, Any]:
     """Do ``work``, which returns a result, in a run folder: once, resumably, and with a report."""
+    from fewlabel import ranks
     from fewlabel.cache_files import size_limit, trim
     from fewlabel.data.listing import list_sources
     from fewlabel.progress import say
-    from fewlabel.recipes.run import begin
-    from fewlabel.recipes.run_folder import RunFolder
+    from fewlabel.recipes.together import begin_together, claimed
     from fewlabel.reports import write_report
     from fewlabel.reports.summary import summary_lines
     from fewlabel.sharing import is_sharing
 
     settings, cache_limit = request.settings(), size_limit()
-    listing = list_sources(request.sources, settings.data, settings.run.seed)
-    with RunFolder(out, request.identity(), listing.fingerprint, listing.paths, clock) as folder:
-        if folder.finished:
-            say(f"The run in {out} has already finished.")
-        else:
-            folder.write_result(work(begin(request, listing, folder, clock, demand)))
-            if not settings.run.scores_only:
-                write_report(out)
-            folder.finish()
-        result = folder.read_result()
+    with ranks.joined() as team:
+        listing = list_sources(request.sources, settings.data, settings.run.seed)
+        with claimed(out, request, listing, clock) as folder:
+            if team.from_first(lambda: folder.finished):
+                say(f"The run in {out} has already finished.")
+            else:
+                folder.write_result(work(begin_together(request, listing, folder, clock, demand)))
+                if team.first and not settings.run.scores_only:
+                    write_report(out)
+                folder.finish()
+            result = team.from_first(folder.read_result)
+    if not team.first:
+        return result
     for line in summary_lines(result):
         say(line)
     if not settings.run.scores_only:

@@ -1,0 +1,40 @@
+"""Predicting from an exported ONNX file, without torch."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fewlabel.data.images import Images
+from fewlabel.errors import FewlabelError, needing_extra
+from fewlabel.model.card import parse_card
+
+INPUT, OUTPUT = "images", "probabilities"
+CARD_KEY, CLASSES_KEY = "fewlabel", "classes"
+
+
+class Exported:
+    def __init__(self, path: Path) -> None:
+        with needing_extra("onnx", "An ONNX file"):
+            import onnxruntime
+
+        try:
+            # From bytes, so that the file cannot pull in others as its weights.
+            self._session = onnxruntime.InferenceSession(path.read_bytes(), providers=["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's exceptions share no base class
+            raise FewlabelError(f"{path} is damaged, or is no ONNX file: {str(error)[:200]}") from error
+        metadata = self._session.get_modelmeta().custom_metadata_map
+        if CARD_KEY not in metadata:
+            raise FewlabelError(f"{path} was not made by 'fewlabel export', so its classes are unknown.")
+        self.card = parse_card(metadata[CARD_KEY], path)
+        self._batch = int(np.clip(2**16 // self.card.architecture.size**2, 1, 32))
+
+    def probabilities(self, images: Images) -> np.ndarray:
+        parts = [
+            self.run(images.pixels(slice(start, start + self._batch))) for start in range(0, len(images), self._batch)
+        ]
+        return np.concatenate([np.empty((0, len(self.card.classes))), *parts])
+
+    def run(self, pixels: np.ndarray) -> np.ndarray:
+        """Short batches are padded, so that the same kernels give an image the same result in any company."""
+        padded = np.pad(pixels, [(0, max(self._batch - len(pixels), 0)), (0, 0), (0, 0), (0, 0)])
+        return self._session.run([OUTPUT], {INPUT: padded})[0][: len(pixels)]

@@ -1,0 +1,17 @@
+"""How a network is described to a saved model, in terms that need no torch."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+Precision = Literal["float32", "bfloat16"]
+
+
+class Architecture(BaseModel, frozen=True, extra="forbid"):
+    """All that is needed to build a backbone again, without its weights."""
+
+    name: str
+    arguments: dict[str, Any] = {}
+    size: int
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    std: tuple[float, float, float] = (0.229, 0.224, 0.225)
