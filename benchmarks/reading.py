@@ -8,16 +8,16 @@ Both sides list the folder and bring every image to side x side RGB bytes. Ours 
 """
 
 import argparse
+import multiprocessing
 import os
 import statistics
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from torch.utils.data import DataLoader
-from torchvision import datasets, transforms
 
 from fewlabel.data.listing import Sources, list_sources
 from fewlabel.data.settings import DataSettings
@@ -37,11 +37,23 @@ def make_photographs(folder, count):
             Image.fromarray((np.asarray(scene) + grain).clip(0, 255).astype(np.uint8)).save(path, quality=90)
 
 
-def image_folder(folder, side):
-    images = datasets.ImageFolder(
-        folder, transforms.Compose([transforms.Resize((side, side)), transforms.PILToTensor()])
-    )
-    return sum(len(pixels) for pixels, _ in DataLoader(images, min(256, len(images) // 16), num_workers=2))
+def timed(read, *arguments):
+    start = time.perf_counter()
+    count = read(*arguments)
+    return time.perf_counter() - start, count
+
+
+def time_image_folder(folder, side):
+    from torch.utils.data import DataLoader
+    from torchvision import datasets, transforms
+
+    def read():
+        to_bytes = transforms.Compose([transforms.Resize((side, side)), transforms.PILToTensor()])
+        images = datasets.ImageFolder(folder, to_bytes)
+        loader = DataLoader(images, min(256, len(images) // 16), num_workers=2, multiprocessing_context="fork")
+        return sum(len(pixels) for pixels, _ in loader)
+
+    return timed(read)
 
 
 def index_and_decode(folder, side):
@@ -66,18 +78,19 @@ def main():
 
     seconds = {}
 
-    def measure(name, read):
-        start = time.perf_counter()
-        count = read(options.folder, options.side)
-        seconds.setdefault(name, []).append(time.perf_counter() - start)
-        return count
+    def record(name, outcome):
+        seconds.setdefault(name, []).append(outcome[0])
+        return outcome[1]
 
-    for _ in range(options.repeats):
-        count = measure("ImageFolder", image_folder)
-        for name, read in ("fewlabel", index_and_decode), ("fewlabel with checks", with_checks):
-            with tempfile.TemporaryDirectory() as cache:
-                os.environ["FEWLABEL_CACHE"] = cache
-                assert measure(name, read) == measure(f"{name}, again", read) == count
+    # ImageFolder gets a process of its own: after a fork, every page that the parent writes to costs a fault.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
+        for _ in range(options.repeats):
+            count = record("ImageFolder", apart.submit(time_image_folder, options.folder, options.side).result())
+            for name, read in ("fewlabel", index_and_decode), ("fewlabel with checks", with_checks):
+                with tempfile.TemporaryDirectory() as cache:
+                    os.environ["FEWLABEL_CACHE"] = cache
+                    for title in name, f"{name}, again":
+                        assert record(title, timed(read, options.folder, options.side)) == count
 
     medians = {name: statistics.median(values) for name, values in seconds.items()}
     print(f"{count:,} images to {options.side} px, median of {options.repeats}")

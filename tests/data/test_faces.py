@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from data.making import excluded, found, load, names, picture, save
@@ -55,6 +57,7 @@ def test_prediction_has_a_row_for_each_face_and_trainings_pixels(photographs):
 
 def test_a_missing_detector_names_the_extra(monkeypatch, tmp_path):
     monkeypatch.setattr(detector, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "cv2", None)
     detector.load_detector.cache_clear()
-    with pytest.raises(FewlabelError, match=r"fewlabel\[faces\]"):
+    with pytest.raises(FewlabelError, match=r"pip install.*\[faces\]"):
         load(tmp_path, faces=True)

@@ -79,6 +79,12 @@ def test_a_label_draw_gets_no_help_from_an_unnamed_validation_split(tmp_path):
     assert listing(tmp_path, labels_per_class=1).counts.validation == 0
 
 
+def test_our_class_folders_keep_a_models_labels_marked(tmp_path):
+    root = tree(tmp_path / "grown", "x/asked-labelled-1-a.png", "x/given-labelled-2-b.png", "y/model-labelled-3-c.png")
+    assert list(load(root).labelled.label_sources) == ["asked", "given", "model"]
+    assert listing(class_folders(tmp_path / "train", 1, "xy"), test=root).counts.test == 2
+
+
 def test_trains_can_be_a_class(tmp_path):
     assert listing(class_folders(tmp_path, classes=("bus", "train"))).classes == ["bus", "train"]
 

@@ -104,6 +104,10 @@ def test_ambiguous_columns_are_listed_with_the_setting(root, text, message, sett
     assert read(table, **setting) == {"a.png": "y"}
 
 
+def test_a_raters_id_is_never_taken_for_the_label(root):
+    assert read(write(root / "labels.csv", "user.id,image\nu1,a.png\nu1,b.png\n")) == {"a.png": None, "b.png": None}
+
+
 def test_a_mistyped_column_is_refused(root):
     with pytest.raises(FewlabelError, match="no column 'mod'"):
         load(write(root / "labels.csv", "path,label,mood\na.png,x,y\nb.png,y,x\n"), label_column="mod")

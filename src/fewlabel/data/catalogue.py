@@ -31,6 +31,9 @@ SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing", "test_set", "privatetest"), "test"),
 }
 
+_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)  # never wait on a named pipe
+_SMALL_FILE = 16_384
+
 
 @dataclass(frozen=True)
 class Pack:
@@ -96,22 +99,29 @@ def file_rows(paths: Sequence[str], **columns: Any) -> pl.DataFrame:
     return make_rows(keys, stamp=stamps, changed=changed, **columns)
 
 
-def fetch(key: str, packs: Mapping[str, Pack], most_bytes: int = limits.IMAGE_BYTES) -> Raw | None:
-    """The image that ``key`` names, still undecoded. None for a file larger than ``most_bytes``."""
+def fetch(key: str, packs: Mapping[str, Pack]) -> Raw:
+    """The image that ``key`` names, still undecoded."""
     pack, _, index = key.rpartition("#")
     if pack in packs and index.isdecimal() and int(index) < packs[pack].count:
         return packs[pack].fetch(int(index))
     try:
-        handle = os.open(key, _READING)
-        try:
-            size = os.fstat(handle).st_size
+        with open(key, "rb", opener=lambda path, _: os.open(path, _READING)) as file:
+            size = os.fstat(file.fileno()).st_size
             if size > limits.IMAGE_BYTES:
                 raise Unreadable(f"more than the limit of {limits.IMAGE_BYTES:,} bytes")
-            return os.read(handle, size) if size <= most_bytes else None
-        finally:
-            os.close(handle)
+            return file.read(size)
     except OSError as error:
         raise Unreadable("file not found" if isinstance(error, FileNotFoundError) else str(error.strerror)) from error
 
 
-_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)  # never wait on a named pipe
+def fetch_small(key: str) -> bytes | None:
+    """A small file's bytes, in the fewest system calls. Anything else gives None, and is left to ``fetch``."""
+    try:
+        handle = os.open(key, _READING)
+        try:
+            data = os.read(handle, _SMALL_FILE)
+        finally:
+            os.close(handle)
+    except OSError:
+        return None
+    return data if len(data) < _SMALL_FILE else None

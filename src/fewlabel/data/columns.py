@@ -20,6 +20,7 @@ LABEL_NAMES = (
 SPLIT_NAMES = ("split", "usage", "set", "subset", "partition")
 _NEVER_LABELS = (
     *("suggested", "source", "confidence", "round", "problem", "sampled", "subject", "role", "reason"),
+    *("user", "userid", "rater", "annotator", "worker", "subjectid", "person", "participant", "date", "timestamp"),
     *("id", "index", "unnamed0", "note", "notes", "comment", "comments", *SPLIT_NAMES),
 )
 _TOP = 200  # rows that are looked at to tell the columns apart

@@ -12,16 +12,16 @@ import numpy as np
 from PIL import Image
 from xxhash import xxh3_64_intdigest
 
-from fewlabel.data.catalogue import Pack, fetch
+from fewlabel.data.catalogue import Pack, fetch, fetch_small
 from fewlabel.data.faces import main_face
-from fewlabel.data.pictures import SMALL_SIDE, Raw, Unreadable, resized, to_pixels
+from fewlabel.data.pictures import SMALL_SIDE, Unreadable, resized, to_pixels
 
 THUMBNAIL = 16
 """The side of the thumbnail by which images are compared with each other."""
 
 WORKERS = min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
-_SMALL_FILE = 8_000  # bytes: below this, decoding takes less time than handing the interpreter to another thread
+_STACKED_BYTES = 3 * 128 * 128  # pictures up to this size are resized together
 _BATCH_BYTES = 8_000_000
 
 Result = TypeVar("Result")
@@ -56,43 +56,33 @@ class Decoded:
         if max(stack.shape[1:3]) < THUMBNAIL:  # too few pixels to tell a near copy from a look-alike
             self.thumbnails[where] = 0
         self.hashes[where] = [xxh3_64_intdigest(self.pixels[row].data) for row in rows]
-        middle = small.reshape(len(rows), THUMBNAIL**2, -1)[..., 0]
-        for place in np.flatnonzero(np.ptp(middle, axis=1) < 32):  # no other picture can be that flat
+        one_channel = small.reshape(len(rows), THUMBNAIL**2, -1)[..., 0]
+        for place in np.flatnonzero(np.ptp(one_channel, axis=1) < 32):  # no other picture can be that flat
             self.blank[rows[place]] = stack[place].std(axis=(0, 1)).max() < 1
 
 
 def decode(keys: Sequence[str], packs: Mapping[str, Pack], side: int, faces: bool) -> Iterator[Decoded]:
     """Decode in order, a batch at a time. With ``faces``, each picture is the photograph's main face."""
     one_at_a_time = threading.Lock()
-
-    def picture(raw: Raw) -> np.ndarray:
-        return main_face(raw, side) if faces else to_pixels(raw, max(side, SMALL_SIDE))
+    least_side = max(side, SMALL_SIDE)
 
     def decode_batch(batch: Sequence[str]) -> Decoded:
         decoded = Decoded.empty(len(batch), side)
         alike: dict[tuple[int, ...], dict[int, np.ndarray]] = defaultdict(dict)
-
-        def take(row: int, small_only: bool) -> bool:
+        # Threads that take turns at short system calls slow each other, so one reads while the others decode.
+        with one_at_a_time:
+            small = [None] * len(batch) if batch[0].rpartition("#")[0] in packs else list(map(fetch_small, batch))
+        for row, data in enumerate(small):
             try:
-                raw = fetch(batch[row], packs, _SMALL_FILE) if small_only else fetch(batch[row], packs)
-                if raw is None:
-                    return False
-                pixels = picture(raw)
+                raw = data or fetch(batch[row], packs)
+                pixels = main_face(raw, side) if faces else to_pixels(raw, least_side)
             except Unreadable as problem:
                 decoded.problems[row] = str(problem)
-                return True
-            if pixels.size > 3 * 128 * 128:
+                continue
+            if pixels.size > _STACKED_BYTES:
                 decoded.fill([row], pixels[None])
             else:
                 alike[pixels.shape][row] = pixels
-            return True
-
-        waiting: Sequence[int] = range(len(batch))
-        if not faces and batch[0].rpartition("#")[0] not in packs:
-            with one_at_a_time:  # threads that take turns on tiny files are slower than one thread alone
-                waiting = [row for row in waiting if not take(row, small_only=True)]
-        for row in waiting:
-            take(row, small_only=False)
         for pictures in alike.values():
             rows = sorted(pictures)
             decoded.fill(rows, np.array([pictures[row] for row in rows]))

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, needing_extra
 
 _CONFIDENCE = 0.7
 _WEIGHTS = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
@@ -27,11 +27,7 @@ def detect(pixels: np.ndarray) -> np.ndarray:
 
 @cache
 def load_detector() -> Callable[[np.ndarray], np.ndarray]:
-    if find_spec("yuface"):
-        return _detect_with_yuface
-    if find_spec("cv2"):
-        return _opencv_detector()
-    raise FewlabelError("--faces needs a face detector. Install it with: pip install 'fewlabel[faces]'")
+    return _detect_with_yuface if find_spec("yuface") else _opencv_detector()
 
 
 def _detect_with_yuface(bgr: np.ndarray) -> np.ndarray:
@@ -42,7 +38,8 @@ def _detect_with_yuface(bgr: np.ndarray) -> np.ndarray:
 
 
 def _opencv_detector() -> Callable[[np.ndarray], np.ndarray]:
-    import cv2
+    with needing_extra("faces", "--faces"):
+        import cv2
     from huggingface_hub import hf_hub_download
 
     try:

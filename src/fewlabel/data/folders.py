@@ -16,6 +16,7 @@ from fewlabel.data.tables import TABLE_ENDINGS
 from fewlabel.errors import FewlabelError
 
 _POOL_FOLDERS = ("unlabelled", "unlabeled")
+_MADE_BY = r"(?:^|/)(model|asked)-labelled-[^/]*$"  # how the class folders that we write keep a label's source
 
 
 class _Ambiguous(FewlabelError):
@@ -27,6 +28,8 @@ def read_folder(root: Path, settings: DataSettings, labels_needed: bool) -> Cata
     rows = scan(root)
     if rows.is_empty():
         return _table_alone(root, settings, labels_needed)
+    if rows["name"].str.contains("-labelled-", literal=True).any():
+        rows = rows.with_columns(label_source=pl.col("name").str.extract(_MADE_BY).fill_null("given"))
     if settings.name_pattern is not None and (named := _by_pattern(rows, settings.name_pattern)) is not None:
         return named
     try:

@@ -72,8 +72,7 @@ class Inputs:
     def _face_chunk(self, keys: list[str]) -> Chunk:
         def crop(batch: Sequence[str]) -> tuple[Decoded, list[tuple[int, int, int, int, int] | None]]:
             try:
-                raw = fetch(batch[0], self.packs)
-                faces, problem = [] if raw is None else all_faces(raw, self.side), NO_FACE
+                faces, problem = all_faces(fetch(batch[0], self.packs), self.side), NO_FACE
             except Unreadable as error:
                 faces, problem = [], str(error)
             if not faces:

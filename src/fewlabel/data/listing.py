@@ -70,8 +70,7 @@ class Listing:
         for keys in self._training_keys(15):
             for key in keys:
                 with suppress(Unreadable):
-                    if (raw := fetch(key, self._roles.packs)) is not None:
-                        sides.append(np.prod(size_of(raw)) ** 0.5)
+                    sides.append(np.prod(size_of(fetch(key, self._roles.packs))) ** 0.5)
             if sides:
                 break
         return max(1, round(np.median(sides)))

@@ -21,7 +21,7 @@ _ADJECTIVE = {word: adjective for adjective, words in _EXPRESSIONS.items() for w
 
 def folded(name: str) -> str:
     """The form in which ``Happy``, ``HAPPY`` and ``happy `` are equal."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def plain_name(class_name: str) -> str:
