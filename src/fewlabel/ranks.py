@@ -15,7 +15,6 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import console
 
 T = TypeVar("T")
 
@@ -110,6 +109,8 @@ def alone() -> Iterator[None]:
 @contextmanager
 def joined() -> Iterator[Ranks]:
     """Within the block, work with the other processes of a ``torchrun``, if any. Only the first one speaks."""
+    from fewlabel.progress import console
+
     ranks, quiet = _connect() if _launched() else ALONE, console.quiet
     console.quiet = quiet or not ranks.first
     try:

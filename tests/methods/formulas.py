@@ -11,7 +11,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from fewlabel.augment.views import Contrastive
+from fewlabel.augment.views import Contrastive, Plain
 
 C = 3
 
@@ -213,6 +213,14 @@ def softmatch(s, m, t, state):
     variance = state["variance"] = moved(state.get("variance", 1), np.var(confidences, ddof=1), s.momentum)
     weights = [math.exp(-(min(0, k - centre) ** 2) / (2 * variance / s.steepness**2)) for k in confidences]
     return mean_entropy(t.y, on_x) + s.unlabelled_weight * weighted(weights, [top(q) for q in qs], ps)
+
+
+def self_training(s, m, t, state):
+    on_x, ps = t.p(t.x(m.weak), t.u(Plain()))
+    wanted, offsets = shares(m, m.task.labelled_shares), state.get("offsets", torch.zeros(C))
+    qs = [unit_sum(p ** (1 / s.temperature) * offsets.exp()) for p in ps.detach()]
+    state["offsets"] = offsets + 0.3 * ((1 - mean(qs) / wanted).clamp(min=-1) - s.slack * offsets)
+    return mean_entropy(t.y, on_x) + s.unlabelled_weight * min(1, t.number / (s.ramp * t.total)) * mean_entropy(qs, ps)
 
 
 def mix(s, t, x, views, qs):

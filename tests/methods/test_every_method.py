@@ -64,7 +64,14 @@ def test_each_loss_term_reaches_the_classifier(name, tune):
         assert (doubled - usual).abs().max() > 1e-6, f"{key} does not reach the classifier"
 
 
-@pytest.mark.parametrize("name", ["remixmatch", "comatch", "softmatch", "unmixmatch"])
+@pytest.mark.parametrize(("name", "key"), [("ccssl", "contrastive_weight"), ("remixmatch", "rotation_weight")])
+def test_a_methods_heads_reach_the_classifier_under_a_strong_ridge(name, key):
+    head = {"optimiser": "adam", "learning_rate": 1e-3, "head_rate": 10, "weight_decay": 8, "steps": 60}
+    without, usual = (toys.unseen_logits(toys.trained(name, "head", **head | change)) for change in ({key: 0}, {}))
+    assert (usual - without).std() > 0.01 * usual.std()
+
+
+@pytest.mark.parametrize("name", ["remixmatch", "comatch", "softmatch", "unmixmatch", "self-training"])
 def test_alignment_follows_the_shares_that_the_user_gives(name):
     def leaning(shares):
         return logits(name, "head", shares=shares).log_softmax(1).mean(0) @ torch.tensor([1.0, 0, -1])

@@ -32,21 +32,22 @@ CASES = [
     ("softmatch", {"momentum": 0.5}),
     ("softmatch", {"momentum": 0.5} | SHARES),
     ("softmatch", {"momentum": 0.5, "alignment": False}),
+    ("self-training", SHARES),
     ("mixmatch", {}),
     ("mixmatch", {"mix_each_image": True, "weak_views": 3}),
     ("remixmatch", {"momentum": 0.5, "ramp": 0.5, "labelled": 7}),
     ("remixmatch", ORIGINAL_ANCHOR | SHARES | {"strong_views": 3}),
     ("unmixmatch", {"momentum": 0.5}),
     ("unmixmatch", {"alignment": "none"}),
-    ("comatch", {"threshold": 0.4, "bank_batches": 2, "alignment_window": 3}),
+    ("comatch", {"threshold": 0.9, "bank_batches": 2, "alignment_window": 3}),
     ("comatch", {"threshold": 0.7, "bank_batches": 2, "second_view": "strong"} | SHARES),
     ("ccssl", {"threshold": 0.8, "push_threshold": 0.7}),
     ("ccssl", {"threshold": 0.8, "push_threshold": 0.7, "divide_by": "count"}),
 ]
 
 
-def test_every_published_method_has_a_formula():
-    assert {name for name, _ in CASES} == METHODS.keys() - {"self-training"}
+def test_every_method_has_a_formula():
+    assert {name for name, _ in CASES} == METHODS.keys()
 
 
 def flat(tensors):

@@ -20,7 +20,7 @@ def example(tmp_path):
 @pytest.mark.parametrize("tune", toys.INPUTS)
 def test_the_example_of_the_docs_is_short_and_learns(example, tune, tmp_path):
     assert len(EXAMPLE.splitlines()) < 40
-    trainer = toys.trained(example, tune, steps=30, learning_rate=0.1, margin=0.3)
+    trainer = toys.trained(example, tune, steps=40, batch_size=8, learning_rate=0.05, margin=0.3)
     assert toys.accuracy(trainer) >= 0.9
     assert trainer.history.pseudo_labels.min() > 0
     assert [file.name for file in tmp_path.iterdir()] == ["agreement.py"]

@@ -73,6 +73,15 @@ class Method(nn.Module):
     def uses_pool(cls) -> bool:
         return issubclass(cls.Settings, RatioSettings)
 
+    @property
+    def owns_adapter(self) -> bool:
+        """On cached features, a method's own heads alone train the adapter, and free of the classifier's ridge.
+
+        Under that ridge the adapter stays the identity, and the heads' losses never reach the classifier. With a
+        lighter one, the labels would overfit through it.
+        """
+        return self.task.inputs == "features" and any(True for _ in self.parameters())
+
     def forward(self, step: Step) -> Tensor:
         if self.ctaugment is not None:
             self.strong = self.ctaugment(step)

@@ -38,8 +38,8 @@ class CCSSL(Method):
 
         on_labelled, *on_views = step.forward(labelled, strong, second)
         unlabelled_loss = step.pseudo_label_loss(on_views[0].logits, guesses, confidence >= settings.threshold)
-        embeddings = torch.cat([step.gather(self.project(output.features)) for output in on_views])
-        positives = self._positives(step.gather(confidence), step.gather(guesses))
+        embeddings = torch.cat([self.project(output.features) for output in on_views])
+        positives = self._positives(confidence, guesses)
         similarities = log_similarities(embeddings, settings.contrastive_temperature)
         contrastive_loss = -(positives * similarities).sum() / len(embeddings)
         step.log(contrastive_loss=contrastive_loss)

@@ -44,12 +44,10 @@ class CoMatch(Method):
             targets = self._smoothed(embeddings, aligned) if step.number >= len(self.bank) else aligned
             known = torch.cat([self.project(on_labelled.features), one_hot(step.labels, self.task.classes)], dim=1)
             guessed = torch.cat([embeddings, aligned], dim=1)
-            self.bank[step.number % len(self.bank)] = torch.cat([step.gather(guessed), step.gather(known)])
+            self.bank[step.number % len(self.bank)] = torch.cat([guessed, known])
 
         unlabelled_loss = step.pseudo_label_loss(on_strong.logits, targets, targets.amax(1) >= settings.threshold)
-        contrastive_loss = self._graph_loss(
-            *map(step.gather, (targets, self.project(on_strong.features), self.project(on_second.features)))
-        )
+        contrastive_loss = self._graph_loss(targets, self.project(on_strong.features), self.project(on_second.features))
         step.log(contrastive_loss=contrastive_loss)
         loss = step.labelled_loss(on_labelled.logits) + settings.unlabelled_weight * unlabelled_loss
         return loss + settings.contrastive_weight * contrastive_loss

@@ -44,7 +44,6 @@ class FlexMatch(Method):
 
     def _remember(self, step: Step, guesses: Tensor, confident: Tensor) -> None:
         """Where a batch holds an image several times, its last confident prediction stands."""
-        guesses, confident = step.gather(guesses), step.gather(confident)
         rows, place = map(step.tensor, np.unique(step.rows["pool"], return_inverse=True))
         positions = torch.where(confident, torch.arange(len(guesses), device=guesses.device), -1)
         last = torch.full_like(rows, -1).scatter_reduce_(0, place, positions, "amax")

@@ -35,14 +35,14 @@ class FreeMatch(Method):
         labelled, weak, strong = step.labelled(self.weak), step.unlabelled(self.weak), step.unlabelled(self.strong)
         step.join(labelled, weak, strong)
         probabilities = step.targets(weak).logits.softmax(1)
-        self._track(step.gather(probabilities))
+        self._track(probabilities)
         confidence, guesses = probabilities.max(1)
         mask = confidence >= (self.level * self.mean / self.mean.max())[guesses]
         step.log(threshold=self.level.clone())
 
         on_labelled, on_strong = step.forward(labelled, strong.only(mask))
         unlabelled_loss = self.settings.unlabelled_weight * step.pseudo_label_loss(on_strong.logits, guesses, mask)
-        fairness = self._fairness(step.gather(on_strong.logits), step.gather(mask))
+        fairness = self._fairness(on_strong.logits, mask)
         return step.labelled_loss(on_labelled.logits) + unlabelled_loss + self.settings.fairness_weight * fairness
 
     def _track(self, probabilities: Tensor) -> None:

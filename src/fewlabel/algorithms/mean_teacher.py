@@ -6,7 +6,7 @@ from torch import Tensor
 from fewlabel.algorithms.base import Method
 from fewlabel.algorithms.parts.distributions import squared_error
 from fewlabel.algorithms.settings import IncludeLabelled, RampSettings, UnlabelledWeight
-from fewlabel.algorithms.step import Batch, Step, frozen_statistics
+from fewlabel.algorithms.step import Step
 
 
 class MeanTeacher(Method):
@@ -19,20 +19,10 @@ class MeanTeacher(Method):
     def loss(self, step: Step) -> Tensor:
         settings = self.settings
         (labelled,) = step.forward(step.labelled(self.weak))
-        targets = _taught(step, step.unlabelled(self.weak))
-        logits = step.frozen(step.unlabelled(self.weak).inputs).logits
+        targets = step.averaged(step.unlabelled(self.weak), training=True)
+        logits = step.frozen(step.unlabelled(self.weak)).logits
         if settings.include_labelled:
-            targets = torch.cat([_taught(step, step.labelled(self.weak)), targets])
+            targets = torch.cat([step.averaged(step.labelled(self.weak), training=True), targets])
             logits = torch.cat([labelled.logits, logits])
-        consistency = squared_error(logits, targets)
+        consistency = squared_error(logits, targets.softmax(1))
         return step.labelled_loss(labelled.logits) + settings.unlabelled_weight * settings.ramped(step) * consistency
-
-
-@torch.no_grad()
-def _taught(step: Step, batch: Batch) -> Tensor:
-    """The teacher's probabilities. It runs in training mode, on the batch's own statistics."""
-    try:
-        with frozen_statistics(step.average.train()):
-            return step.average(batch.inputs).softmax(1)
-    finally:
-        step.average.eval()

@@ -22,10 +22,10 @@ class PiModel(Method):
         settings = self.settings
         (labelled,) = step.forward(step.labelled(self.weak))
         with torch.set_grad_enabled(settings.both_branches):
-            targets = step.frozen(step.unlabelled(self.weak).inputs).logits
+            targets = step.frozen(step.unlabelled(self.weak)).logits
             if settings.include_labelled:
-                targets = torch.cat([step.frozen(step.labelled(self.weak).inputs).logits, targets])
-        logits = step.frozen(step.unlabelled(self.weak).inputs).logits
+                targets = torch.cat([step.frozen(step.labelled(self.weak)).logits, targets])
+        logits = step.frozen(step.unlabelled(self.weak)).logits
         if settings.include_labelled:
             logits = torch.cat([labelled.logits, logits])
         consistency = squared_error(logits, targets.softmax(1))

@@ -18,7 +18,7 @@ class PseudoLabel(Method):
     def loss(self, step: Step) -> Tensor:
         settings = self.settings
         (labelled,) = step.forward(step.labelled(self.weak))
-        logits = step.frozen(step.unlabelled(self.weak).inputs).logits
+        logits = step.frozen(step.unlabelled(self.weak)).logits
         confidence, guesses = logits.detach().softmax(1).max(1)
         unlabelled_loss = step.pseudo_label_loss(logits, guesses, confidence >= settings.threshold)
         weight = settings.unlabelled_weight * settings.ramped(step, settings.ramp_start)

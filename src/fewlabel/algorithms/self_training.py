@@ -6,6 +6,7 @@ from pydantic import Field
 from torch import Tensor
 
 from fewlabel.algorithms.base import Method, MethodSettings, PoolSettings, Task
+from fewlabel.algorithms.settings import Ramp, Ratio, Sharpening
 from fewlabel.algorithms.step import Step
 from fewlabel.augment.views import Plain
 
@@ -19,10 +20,10 @@ class SelfTraining(Method):
     shift: Tensor
 
     class Settings(PoolSettings, frozen=True):
-        unlabelled_ratio: int = Field(4, ge=1, description="unlabelled images for each labelled one in a batch (μ)")
-        temperature: float = Field(0.7, gt=0, description="sharpening of the targets (T)")
+        unlabelled_ratio: Ratio = 4
+        temperature: Sharpening = 0.7
         slack: float = Field(0.2, ge=0, le=3, description="how far the targets may stray from the class shares")
-        ramp: float = Field(0.3, ge=0, le=1, description="share of the steps in which the unlabelled weight rises")
+        ramp: Ramp = 0.3
 
     def __init__(self, settings: MethodSettings, task: Task) -> None:
         super().__init__(settings, task)

@@ -30,15 +30,15 @@ class SoftMatch(Method):
         labelled, weak, strong = step.labelled(self.weak), step.unlabelled(self.weak), step.unlabelled(self.strong)
         step.join(labelled, weak, strong)
         probabilities = step.targets(weak).logits.softmax(1)
-        weights = self._weights(step, self.align(step, probabilities) if self.settings.alignment else probabilities)
+        weights = self._weights(self.align(step, probabilities) if self.settings.alignment else probabilities)
 
         on_labelled, on_strong = step.forward(labelled, strong)
         unlabelled_loss = step.pseudo_label_loss(on_strong.logits, probabilities.argmax(1), weights)  # not aligned
         return step.labelled_loss(on_labelled.logits) + self.settings.unlabelled_weight * unlabelled_loss
 
-    def _weights(self, step: Step, probabilities: Tensor) -> Tensor:
+    def _weights(self, probabilities: Tensor) -> Tensor:
         confidence, rate = probabilities.amax(1), 1 - self.settings.momentum
-        variance, mean = torch.var_mean(step.gather(confidence))
+        variance, mean = torch.var_mean(confidence)
         self.mean.lerp_(mean, rate)
         self.variance.lerp_(variance, rate)
         shortfall = (confidence - self.mean).clamp(max=0) * self.settings.steepness

@@ -1,10 +1,11 @@
 """One training step as a method sees it: views that it requests, and passes through the network."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -14,7 +15,9 @@ from torch import Tensor, nn
 
 from fewlabel.augment.views import View
 from fewlabel.draws import generator
+from fewlabel.networks import sharding
 from fewlabel.networks.network import Network
+from fewlabel.ranks import ALONE, Ranks
 
 Role = Literal["labelled", "pool"]
 
@@ -51,12 +54,20 @@ class Batch:
     def only(self, weights: Tensor) -> "Batch":
         """Say that rows of weight zero do not matter. On a CPU the split pass skips them, and their output is zero."""
         if self.joined is None and self.step.skip_rejected and weights.is_cpu:
-            rejected = weights.detach().numpy() == 0
+            rejected = self.step.ranks.from_first(lambda: weights.detach().numpy() == 0)  # all must agree on shapes
             unit = -(-len(rejected) // _BATCH_SHAPES)
             count = -(-np.count_nonzero(~rejected) // unit) * unit
             if count < len(rejected):
                 self.needed = np.sort(np.argsort(rejected, kind="stable")[:count])
         return self
+
+    @property
+    def places(self) -> np.ndarray:
+        """Of the rows that are needed."""
+        return np.arange(len(self.step.rows[self.role])) if self.needed is None else self.needed
+
+    def __len__(self) -> int:
+        return len(self.step.rows[self.role] if self.needed is None else self.needed)
 
     @cached_property
     def uniforms(self) -> np.ndarray:
@@ -81,6 +92,8 @@ class Step:
 
     With ``passes=joint``, ``join`` runs its batches in a single pass as the papers do, and both read that pass.
     With ``passes=split``, ``targets`` runs a pass of its own without gradient.
+
+    Every result covers the whole batch, even where several ranks have shared the pass.
     """
 
     def __init__(
@@ -96,10 +109,12 @@ class Step:
         total: int,
         joint: bool,
         skip_rejected: bool = True,
+        detach_classifier: bool = False,
+        ranks: Ranks = ALONE,
     ) -> None:
         self.network, self.average, self.feed, self.rows, self.labels = network, average, feed, rows, labels
         self.seed, self.number, self.total, self.joint = seed, number, total, joint
-        self.skip_rejected = skip_rejected
+        self.skip_rejected, self.detach_classifier, self.ranks = skip_rejected, detach_classifier, ranks
         self.figures: dict[str, Tensor] = {}
         self.pseudo_labels: tuple[Tensor, Tensor] | None = None
         self._requests: Counter[tuple[Role, View]] = Counter()
@@ -127,10 +142,6 @@ class Step:
         """Values from the host, on the network's device."""
         return torch.from_numpy(values).to(self.network.engine.device, non_blocking=True)
 
-    def gather(self, rows: Tensor) -> Tensor:
-        """The rows of the whole batch, to take statistics over. One process holds them all already."""
-        return rows
-
     def join(self, *batches: Batch) -> None:
         """Name the batches that the paper runs in one pass. Split or joint, they all move batch norm's statistics."""
         for batch in batches:
@@ -144,27 +155,54 @@ class Step:
         if batch.joined is not None:
             return Output(*(tensor.detach() for tensor in batch.joined))
         with torch.no_grad():
-            return self.forward(batch)[0] if batch.moves_statistics else self.frozen(batch.inputs)
+            return self.forward(batch)[0] if batch.moves_statistics else self.frozen(batch)
 
     def forward(self, *batches: Batch) -> list[Output]:
         """Logits and features with gradient, from one pass over all of the batches that have not been joined."""
         fresh = [batch for batch in batches if batch.joined is None]
-        outputs = dict(zip(fresh, self.run(*(batch.inputs for batch in fresh)), strict=True)) if fresh else {}
+        outputs = dict(zip(fresh, self.run(*fresh), strict=True)) if fresh else {}
         return [batch.joined or self._at_full_size(batch, outputs[batch]) for batch in batches]
 
-    def run(self, *inputs: Tensor) -> list[Output]:
-        """One pass over inputs that the method has made itself, such as mixtures."""
-        features = self.network.features(torch.cat(inputs) if len(inputs) > 1 else inputs[0])
-        logits = self.network.classify(features)
-        if len(inputs) == 1:
+    def run(self, *parts: Batch | Tensor) -> list[Output]:
+        """One pass, also over inputs that the method has made itself, such as mixtures."""
+        features = self._features(self.network, parts)
+        to_inputs = any(isinstance(part, Tensor) and part.requires_grad for part in parts)
+        logits = self.network.classify(features.detach() if self.detach_classifier and not to_inputs else features)
+        if len(parts) == 1:
             return [Output(logits, features)]
-        sizes = [len(part) for part in inputs]
+        sizes = [len(part) for part in parts]
         return list(map(Output, logits.split(sizes), features.split(sizes)))
 
-    def frozen(self, inputs: Tensor) -> Output:
+    def frozen(self, part: Batch | Tensor) -> Output:
         """A pass with gradient that leaves batch norm's running statistics alone."""
         with frozen_statistics(self.network):
-            return self.run(inputs)[0]
+            return self.run(part)[0]
+
+    @torch.no_grad()
+    def averaged(self, part: Batch | Tensor, training: bool = False) -> Tensor:
+        """The logits of the weight average. In ``training`` mode, batch norm uses the batch's own statistics."""
+        try:
+            with frozen_statistics(self.average.train()) if training else nullcontext():
+                return self.average.classify(self._features(self.average, [part]))
+        finally:
+            self.average.eval()
+
+    def _features(self, network: Network, parts: Sequence[Batch | Tensor]) -> Tensor:
+        *offsets, total = accumulate(map(len, parts), initial=0)
+        # A head's pass is cheaper than sending its result, and batch norm needs two rows.
+        if self.ranks.size == 1 or network.head_only or total < 2 * self.ranks.size:
+            inputs = [part if isinstance(part, Tensor) else part.inputs for part in parts]
+            return network.features(torch.cat(inputs) if len(inputs) > 1 else inputs[0])
+        mine = [
+            sharding.divided(self.ranks, part, offset)
+            if isinstance(part, Tensor)
+            else part.read(part.view, part.places[self.ranks.share(offset)])
+            for part, offset in zip(parts, offsets, strict=True)
+        ]
+        dropout_seed = int(torch.randint(1 << 62, ())) + self.ranks.rank
+        with generator_restored(network.engine.device):
+            torch.manual_seed(dropout_seed)
+            return sharding.whole(self.ranks, network.features(torch.cat(mine)), total)
 
     def _at_full_size(self, batch: Batch, output: Output) -> Output:
         if batch.needed is None:
@@ -204,3 +242,8 @@ def frozen_statistics(network: nn.Module) -> Iterator[None]:
     finally:
         for norm in norms:
             norm.track_running_stats = True
+
+
+def generator_restored(device: torch.device) -> AbstractContextManager[object]:
+    """Puts torch's generators back afterwards, so that the next pass draws the same dropout masks."""
+    return torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)

@@ -48,4 +48,4 @@ class UDA(Method):
         ceiling = chance + (1 - chance) * _SCHEDULES[self.settings.annealing](step.progress)
         losses = F.cross_entropy(logits, step.labels, reduction="none")
         kept = (-losses.detach()).exp() <= ceiling  # the probability of the true class
-        return (losses * kept).sum() / step.gather(kept).sum().clamp(min=1)
+        return (losses * kept).sum() / kept.sum().clamp(min=1)

@@ -39,7 +39,7 @@ class UnMixMatch(Method):
         settings, count = self.settings, len(step.labels)
         labelled = step.labelled(self.weak if settings.labelled_view == "weak" else self.strong)
         weak, strong = step.unlabelled(self.weak), [step.unlabelled(self.strong) for _ in range(2)]
-        embeddings = torch.cat([step.gather(self.project(output.features)) for output in step.forward(*strong)])
+        embeddings = torch.cat([self.project(output.features) for output in step.forward(*strong)])
         other_view = torch.arange(len(embeddings), device=embeddings.device).roll(len(embeddings) // 2)
         contrastive_loss = F.nll_loss(log_similarities(embeddings, settings.contrastive_temperature), other_view)
         step.log(contrastive_loss=contrastive_loss)

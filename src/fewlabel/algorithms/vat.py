@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from fewlabel.algorithms.base import Method
 from fewlabel.algorithms.settings import RampSettings, UnlabelledWeight
-from fewlabel.algorithms.step import Step
+from fewlabel.algorithms.step import Step, generator_restored
 from fewlabel.networks.network import Network
 
 _REFERENCE_VALUES = 32 * 32 * 3  # the input size that published values of ε are for
@@ -37,11 +37,11 @@ class VAT(Method):
         direction = _unit(step.tensor(step.random("direction").standard_normal(inputs.shape, np.float32)))
         # The probe's effect is tiny: rounding to bfloat16, or another dropout mask, would drown it.
         with _in_float32(step.network):
-            with _repeatable_dropout(inputs.device), torch.set_grad_enabled(settings.entropy_weight > 0):
+            with generator_restored(inputs.device), torch.set_grad_enabled(settings.entropy_weight > 0):
                 clean = step.frozen(inputs).logits.log_softmax(1)
             for _ in range(settings.power_iterations):
                 probed = (inputs + settings.probe_step * length * direction).requires_grad_()
-                with _repeatable_dropout(inputs.device):
+                with generator_restored(inputs.device):
                     divergence = _divergence(clean, step.frozen(probed).logits)
                 direction = _unit(torch.autograd.grad(divergence, probed)[0])
 
@@ -79,8 +79,3 @@ def _in_float32(network: Network) -> Iterator[None]:
         yield
     finally:
         network.engine = engine
-
-
-def _repeatable_dropout(device: torch.device) -> AbstractContextManager[object]:
-    """Puts the generator back afterwards, so that the next pass draws the same masks."""
-    return torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)

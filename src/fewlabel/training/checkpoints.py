@@ -10,6 +10,7 @@ from typing import Any, Protocol, Self
 
 import torch
 
+from fewlabel import ranks
 from fewlabel.files import replacing
 from fewlabel.progress import say
 
@@ -23,7 +24,7 @@ class Stateful(Protocol):
 
 
 class Checkpoint:
-    """Saves and restores its parts all alike. Without a path it does nothing."""
+    """Saves and restores its parts all alike. Without a path it does nothing. Only the first rank uses the file."""
 
     def __init__(self, path: Path | None, parts: Mapping[str, Stateful]) -> None:
         self.path, self.parts = path, parts
@@ -31,16 +32,20 @@ class Checkpoint:
 
     def restore(self) -> int:
         """The number of steps already done."""
-        if self.path is None or not self.path.exists():
-            return 0
-        try:
-            saved = torch.load(self.path, map_location="cpu", weights_only=True)
-        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
-            say(f"The checkpoint {self.path} is damaged, so this part of the run starts again.")
+        if (saved := ranks.current().from_first(self._read)) is None:
             return 0
         for name, part in self.parts.items():
             part.load_state_dict(saved[name])
         return saved["done"]
+
+    def _read(self) -> dict[str, Any] | None:
+        if self.path is None or not self.path.exists():
+            return None
+        try:
+            return torch.load(self.path, map_location="cpu", weights_only=True)
+        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+            say(f"The checkpoint {self.path} is damaged, so this part of the run starts again.")
+            return None
 
     @property
     def due(self) -> bool:
@@ -48,7 +53,7 @@ class Checkpoint:
 
     def save(self, done: int) -> None:
         start = time.monotonic()
-        if self.path is not None:
+        if self.path is not None and ranks.current().first:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(self.path) as temporary, temporary.open("wb") as file:
                 torch.save({"done": done} | {name: part.state_dict() for name, part in self.parts.items()}, file)

@@ -12,6 +12,13 @@ from fewlabel.errors import FewlabelError
 _POINTS = 50
 
 
+def diverged(steps: int) -> FewlabelError:
+    return FewlabelError(
+        f"The loss stopped being a number by step {steps}. Start a new run with a lower --set learning_rate=..., "
+        "or with --set dtype=float32."
+    )
+
+
 class History:
     def __init__(self, steps: int, classes: int) -> None:
         self.points: list[dict[str, float]] = []
@@ -28,10 +35,7 @@ class History:
         if self._count == self._interval or step.number + 1 == step.total:
             point = {name: float(total) / self._count for name, total in self._sums.items()}
             if not math.isfinite(point["loss"]):
-                raise FewlabelError(
-                    f"The loss stopped being a number by step {step.number + 1}. Start a new run with a lower "
-                    "--set learning_rate=..., or with --set dtype=float32."
-                )
+                raise diverged(step.number + 1)
             self.points.append({"step": step.number + 1} | point)
             self._sums, self._count = {}, 0
 

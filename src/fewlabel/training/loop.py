@@ -1,18 +1,21 @@
 """The training loop, which all methods, tuning modes and devices share."""
 
+from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from fewlabel import ranks
 from fewlabel.algorithms.base import Method
 from fewlabel.algorithms.step import Feed, Role, Step
 from fewlabel.draws import derive_seed, generator
+from fewlabel.networks import sharding
 from fewlabel.networks.network import Network
 from fewlabel.progress import bar
 from fewlabel.training.checkpoints import Checkpoint, Interrupts
-from fewlabel.training.history import History
+from fewlabel.training.history import History, diverged
 from fewlabel.training.optimiser import WeightAverage, build_optimiser, set_learning_rate
 from fewlabel.training.settings import TrainingSettings
 
@@ -28,6 +31,7 @@ class Trainer:
         self.optimiser = build_optimiser(network, method, settings)
         self.average = WeightAverage(network, settings.ema_decay)
         self.history = History(settings.steps, method.task.classes)
+        self.ranks, self._owns_adapter = ranks.current(), method.owns_adapter
 
     def prepare(self, number: int, skip_rejected: bool = True) -> Step:
         """The images and labels of a step, as the method gets them."""
@@ -49,6 +53,8 @@ class Trainer:
             total=settings.steps,
             joint=settings.passes == "joint",
             skip_rejected=skip_rejected,
+            detach_classifier=self._owns_adapter,
+            ranks=self.ranks,
         )
 
     def step(self, number: int, skip_rejected: bool = True) -> None:
@@ -59,10 +65,17 @@ class Trainer:
         loss = self.method(step)
         self.optimiser.zero_grad()
         loss.backward()
+        if self.ranks.size > 1:
+            self._agree()
         set_learning_rate(self.optimiser, settings, number)
         self.optimiser.step()
         self.average.update(number)
         self.history.record(step, loss)
+
+    def _agree(self) -> None:
+        """Average the ranks' gradients, and their batch norm statistics, which each took from its own rows."""
+        gradients = [p.grad for group in self.optimiser.param_groups for p in group["params"] if p.grad is not None]
+        sharding.average(self.ranks, [*gradients, *(b for b in self.network.tail.buffers() if b.is_floating_point())])
 
 
 def fit(
@@ -82,14 +95,19 @@ def fit(
         {"network": network, "method": method, "optimiser": trainer.optimiser, "average": average, "history": history},
     )
     done = saver.restore()
-    with bar(title, settings.steps, done) as advance, torch.random.fork_rng(devices=[]), Interrupts() as interrupts:
+    with torch.random.fork_rng(devices=[]), Interrupts() as interrupts, ExitStack() as later:
         for number in range(done, settings.steps):
             trainer.step(number)
-            # Not before now: the first step may spend minutes filling the cache, and has nothing to lose.
-            interrupts.defer()
-            advance(1)
-            stop = interrupts.asked
+            if number == done:  # which may have spent minutes filling the cache, and had nothing to lose
+                interrupts.defer()
+                advance = later.enter_context(bar(title, settings.steps, done + 1))
+            else:
+                advance(1)
+            if stop := trainer.ranks.anyone(interrupts.asked):
+                interrupts.asked = True
             if stop or saver.due or number + 1 == settings.steps:
+                if not all(weight.isfinite().all() for weight in network.parameters()):
+                    raise diverged(number + 1)
                 saver.save(number + 1)
             if stop:
                 break

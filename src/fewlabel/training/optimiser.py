@@ -7,19 +7,23 @@ from typing import Any
 import torch
 from torch import nn
 
+from fewlabel.algorithms.base import Method
 from fewlabel.networks.network import Network
 from fewlabel.training.settings import TrainingSettings
 
 
-def build_optimiser(network: Network, method: nn.Module, settings: TrainingSettings) -> torch.optim.Optimizer:
+def build_optimiser(network: Network, method: Method, settings: TrainingSettings) -> torch.optim.Optimizer:
     """One fused optimiser. Biases and norm scales, known by their rank, are not decayed."""
     stages = [network.tail] if network.head_only else list(network.tail.children())
     rates = [(stage, settings.layer_decay ** (len(stages) - 1 - depth)) for depth, stage in enumerate(stages)]
+    # The ridge penalty of a head on frozen features would flatten a method's own heads, and the adapter under them.
+    undecayed: list[nn.Module] = [method, network.tail] if method.owns_adapter else []
+    if method.owns_adapter:
+        rates = [(network.tail, settings.head_rate)]
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for module, rate in [*rates, (network.classifier, settings.head_rate), (method, settings.head_rate)]:
         for parameter in module.parameters():
-            # The ridge penalty of a head on frozen features would flatten a method's own heads.
-            decayed = parameter.ndim > 1 and not (network.head_only and module is method)
+            decayed = parameter.ndim > 1 and module not in undecayed
             groups.setdefault((rate, settings.weight_decay * decayed), []).append(parameter)
     listed = [{"params": members, "rate": rate, "weight_decay": decay} for (rate, decay), members in groups.items()]
     options: dict[str, Any] = {"lr": settings.learning_rate, "fused": True}

@@ -36,7 +36,7 @@ class Alignment(nn.Module):
         self.register_buffer("shares", shares.float().clone())
 
     def forward(self, step: Step, probabilities: Tensor) -> Tensor:
-        seen = self.track(step.number, step.gather(probabilities).mean(0))
+        seen = self.track(step.number, probabilities.mean(0))
         return normalised(probabilities * ((self.shares + _FLOOR) / (seen + _FLOOR)))
 
     def track(self, number: int, batch_mean: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ class LearnedAugmentation(nn.Module):
     def forward(self, step: Step) -> CTAugment:
         """Score random changes of the labelled batch with the weight average, and return this step's strong view."""
         probed = step.labelled(self.probe)
-        matches = step.average(probed.inputs).softmax(1).gather(1, step.labels[:, None])[:, 0]
+        matches = step.averaged(probed).softmax(1).gather(1, step.labels[:, None])[:, 0]
         uniforms = probed.uniforms[:, : self.probe.draws]
         scores = updated_scores(self.scores.cpu().numpy(), self.probe, uniforms, matches.cpu().numpy())
         self.scores.copy_(torch.from_numpy(scores))
