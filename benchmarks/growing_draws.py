@@ -29,11 +29,12 @@ PRECISIONS = (0.9, 0.95, 0.99)
 
 def reopen(run, assignments):
     """The learner and the images of a finished run, with any KEY=VALUE changed."""
-    request = make_request(tomllib.loads("\n".join(assignments)), run / "settings.toml", GrowSettings)
+    changes = {"labelled_views": 1} | tomllib.loads("\n".join(assignments))  # only the plain view is cached for all
+    request = make_request(changes, run / "settings.toml", GrowSettings)
     settings = request.settings()
     listing = list_sources(request.sources, settings.data, settings.run.seed)
     learner = make_plan(settings, listing, Clock(), auto_method=False).learner
-    return learner, Task.of(listing.load(settings.run.side))
+    return learner, listing.load(settings.run.side)
 
 
 def true_labels(task):
@@ -88,8 +89,8 @@ def arguments(description, draws):
 
 def main():
     options = arguments(__doc__, draws=20).parse_args()
-    learner, first = reopen(options.run, ["labelled_views=1", *options.set])  # any image may be drawn as a label
-    console.quiet = True
+    learner, data = reopen(options.run, options.set)
+    first, console.quiet = Task.of(data), True
     results = {precision: [] for precision in PRECISIONS}
     for seed in range(options.draws):
         start, task = time.perf_counter(), redrawn(first, learner.settings.data.labels_per_class, seed)

@@ -81,7 +81,8 @@ def _run_fold(
     rounds = Rounds(learner, labelled[~checked], check, check, own[rows], folder, title)
     state = rounds.run(most - 1 if len(check) and len(rows) else 0)
 
-    scorer = rounds.scorer(labelled, state.best_labels, state.rounds + 1)
+    # Self-training can blunt a scorer, so it gets only labels that were seen to help: those of the best round's model.
+    scorer = rounds.scorer(labelled, state.labels[state.losses.argmin() if state.rounds else 0], state.rounds + 1)
     logits = scorer.logits(own)
     if profile := state.profile:
         scorer.aim_at(profile, logits[:, rows])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fewlabel import ranks
 from fewlabel.analysis.matching import Profile, match
 from fewlabel.errors import FewlabelError
 from fewlabel.growing import exhibits, label_files
@@ -55,8 +56,9 @@ def grow_labels(run: Run) -> dict[str, Any]:
     }
     result["plan"] |= {"rounds": grow.rounds, "views": grow.views, "calibration": grow.calibration}
     result["precision"] = outcome.precision | {"true": true_precision(outcome.added, task.hidden_labels)}
-    result["growth"] = exhibits.describe_growth(task, outcome, folder.path)
-    result["growth"]["embedding"] = _embedding(run, task, outcome, fitted.model)
+    if not run.learner.settings.run.scores_only:
+        result["growth"] = exhibits.describe_growth(task, outcome, folder.path)
+        result["growth"]["embedding"] = _embedding(run, task, outcome, fitted.model)
     return result
 
 
@@ -75,9 +77,12 @@ def _final_model(run: Run, task: Task, outcome: Outcome) -> Fitted:
 def _aim(model: Model, pool_logits: np.ndarray, profile: Profile) -> None:
     """Undo the skew towards the classes that grew most, in the classifier's own weights."""
     adjustment, network = match(pool_logits, profile), model.network
-    for tensor in network.classifier.weight, network.classifier.bias, network.prior:
-        tensor /= adjustment.temperature
-    network.classifier.bias.add_(torch.as_tensor(adjustment.offsets).to(network.classifier.bias))
+    origin, bias = torch.zeros_like(network.centre), network.classifier.bias
+    wanted = network.classify(origin) / adjustment.temperature + torch.as_tensor(adjustment.offsets).to(bias)
+    bias.fill_(1)  # shows how much the network amplifies its bias
+    bias.copy_(wanted / network.classify(origin))
+    for weights in network.classifier.weight, network.prior:
+        weights /= adjustment.temperature
 
 
 def _held_out(task: Task, crossed: CrossFit) -> HeldOut | None:
@@ -112,8 +117,9 @@ def _write_labels(run: Run, task: Task, outcome: Outcome) -> int:
 def _embedding(run: Run, task: Task, outcome: Outcome, model: Model) -> dict[str, Any]:
     """The first map is the labels-only baseline's, free from its checkpoint, or else that of the untrained network."""
     images = exhibits.mapped_images(task, outcome.added)
-    if (checkpoint := run.folder.checkpoint("baseline")).exists():
+    checkpoint = run.folder.checkpoint("baseline")
+    if trained := ranks.current().from_first(checkpoint.exists):
         before = run.learner.labels_only().fit(task.labelled, None, checkpoint).model.embeddings(images)
     else:
         before = untrained_features(run.learner, images)
-    return exhibits.embedding_maps(images, before, model.embeddings(images)) | {"trained": checkpoint.exists()}
+    return exhibits.embedding_maps(images, before, model.embeddings(images)) | {"trained": trained}

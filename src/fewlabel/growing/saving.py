@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fewlabel import ranks
 from fewlabel.files import replacing
 
 
@@ -18,6 +19,10 @@ def save_arrays(file: Path, arrays: Mapping[str, Any]) -> None:
 
 def load_arrays(file: Path) -> dict[str, Any] | None:
     """None if the file is absent or damaged: the work is then done again, with the same result."""
+    return ranks.current().from_first(lambda: _read(file))  # so that all ranks resume at the same round
+
+
+def _read(file: Path) -> dict[str, Any] | None:
     try:
         with file.open("rb") as opened, np.load(opened) as saved:
             return dict(saved)

@@ -10,7 +10,8 @@ import numpy as np
 from fewlabel.analysis.intervals import exact_interval
 from fewlabel.files import write_text
 from fewlabel.progress import duration
-from fewlabel.reports import figures
+from fewlabel.reports import figures, growth_figures
+from fewlabel.reports.summary import growth_lines
 
 NAMED_CLASSES = 16  # up to here the confusion matrix is a table with names and counts
 
@@ -56,6 +57,23 @@ def _view(result: dict[str, Any]) -> dict[str, Any]:
         main = scored[0]["model"]
         view["reliability"] = figures.reliability(main["reliability"])
         view["confusion"] = _confusion(np.array(main["confusion"]), result["classes"])
+    return view | (_growth(result) if "growth" in result else {})
+
+
+def _growth(result: dict[str, Any]) -> dict[str, Any]:
+    growth, counts, classes = result["growth"], result["counts"], len(result["classes"])
+    maps = {key: np.array(value) for key, value in growth["embedding"].items()}
+    labels, given = maps["labels"], maps["given"]
+    view = {
+        "promises": growth_lines(result),
+        "colours": growth_figures.class_colours(classes) if classes <= growth_figures.NAMED_COLOURS else None,
+        "growth_by_round": growth_figures.growth_by_round(growth["rounds"], growth["provisional"]),
+        "map_before": growth_figures.embedding_map(maps["before"], np.where(given, labels, -1), given, classes),
+        "map_after": growth_figures.embedding_map(maps["after"], labels, given, classes),
+    }
+    if any(point.get("estimate") or point["true"] for point in growth["curve"]):
+        share = counts["added"] / counts["unlabelled"]
+        view["precision_curve"] = growth_figures.precision_curve(growth["curve"], result["precision"]["asked"], share)
     return view
 
 

@@ -1,0 +1,129 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import special
+
+from fewlabel.analysis.matching import Profile, match
+from fewlabel.analysis.precision import share_weights
+from fewlabel.clock import Clock
+from fewlabel.data.images import Images
+from fewlabel.data.listing import Counts, list_sources
+from fewlabel.growing import planning
+from fewlabel.growing.admission import DOUBTFUL_CLASS, Gate
+from fewlabel.growing.crossfit import cross_fit, deal
+from fewlabel.growing.label_files import _folder_names
+from fewlabel.growing.rounds import State, admission_rounds
+from fewlabel.growing.run import _aim
+from fewlabel.growing.settings import GrowSettings
+from fewlabel.growing.standing import Standing
+from fewlabel.growing.task import Judgement, Task
+from fewlabel.recipes.costs import Costs
+from fewlabel.recipes.planning import make_plan
+from fewlabel.recipes.request import make_request
+
+
+def opened(world, **options):
+    options = {"labelled": world.given, "unlabelled": world.pool} | world.quick | options
+    request = make_request(options, extra=GrowSettings)
+    settings = planning.with_grow_defaults(request).settings()
+    listing = list_sources(request.sources, settings.data, 0)
+    learner = make_plan(settings, listing, Clock(), auto_method=False).learner.changed(steps=8)
+    return learner, Task.of(listing.load(16, 100))
+
+
+@pytest.fixture(scope="module")
+def judge(world, tmp_path_factory):
+    """``judge(relabel, **settings)`` cross-fits, always with the same folds."""
+    learner, task = opened(world)
+    dealt = deal(task, 2, 0)
+
+    def crossed(relabel=lambda labels, folds: labels, **values):
+        labelled = task.labelled.with_labels(relabel(task.labelled.labels, dealt[:240]), "given")
+        changed = replace(learner, settings=replace(learner.settings, extra=GrowSettings(rounds=2, **values)))
+        folder = tmp_path_factory.mktemp("folds")
+        return cross_fit(changed, replace(task, labelled=labelled), np.zeros(340, bool), folder, dealt)
+
+    return crossed
+
+
+def test_a_folds_scores_owe_nothing_to_its_own_labels(judge):
+    honest, spoilt = judge(), judge(lambda labels, folds: np.where(folds == 0, (labels + 1) % 3, labels))
+    same = honest.judgement.scores == spoilt.judgement.scores
+    assert same[honest.folds == 0].all()
+    assert not same[honest.folds == 1].any()
+
+
+def test_each_part_of_the_score_can_be_changed(judge):
+    variants = [{}, {"views": 2}, {"views": 2, "ensemble": "surest"}, {"closeness": "reciprocal"}]
+    assert len({judge(**values).judgement.scores.tobytes() for values in variants}) == len(variants)
+    top_only = judge(measure_weights=(2, 0, 0)).judgement
+    assert top_only.scores == pytest.approx(top_only.probabilities.max(1))
+
+
+def test_a_class_that_is_mostly_wrong_stays_out_although_the_whole_passes():
+    def images(labels):
+        count = np.arange(len(labels))
+        return Images.unlabelled(
+            count.astype(str), count.astype(np.uint64) * 2, 1, [count], 0 * count, count
+        ).with_labels(labels, "given")
+
+    guesses = np.tile(np.repeat([0, 1], [980, 20]), 2)
+    task = Task(["a", "b"], images(np.repeat([0, 1], [994, 6])), images(np.full(1000, -1)), np.full(1000, -1))
+    standing = Standing("assumes-same-source", task.is_labelled * 1.0, np.zeros(2000, bool))
+    admission = Gate(task, Judgement(np.eye(2)[guesses], np.ones(2000)), standing).admit(0.95)
+    assert admission.admitted.sum() == 980
+    assert set(admission.problems[980:]) == {DOUBTFUL_CLASS}
+
+
+def test_weights_find_the_pools_class_shares_with_a_weak_model():
+    rng = np.random.default_rng(0)
+
+    def predicted(labels):
+        return special.softmax(np.eye(3)[labels] + rng.normal(size=(len(labels), 3)), axis=1)
+
+    labels = np.arange(3000) % 3
+    weights = share_weights(predicted(rng.choice(3, 9000, p=[0.8, 0.15, 0.05])), predicted(labels), labels)
+    assert np.bincount(labels, weights) / 3000 == pytest.approx([0.8, 0.15, 0.05], abs=0.04)
+
+
+def test_matching_undoes_skew_and_overconfidence():
+    logits = np.random.default_rng(0).normal(size=(2000, 4)) * 2
+    honest = special.softmax(logits, axis=1)
+    skewed = 3 * logits + [4, 0, 0, -2]
+    assert match(skewed, Profile.of(honest))(skewed) == pytest.approx(honest, abs=0.02)
+
+
+@pytest.mark.parametrize("tune", ["head", "scratch"])
+def test_the_final_model_itself_gets_the_profile(world, tune):
+    learner, task = opened(world, tune=tune)
+    model, profile = learner.fit(task.labelled).model, Profile(np.array([0.5, 0.3, 0.2]), 0.6)
+    logits = model.logits(task.pool)
+    _aim(model, logits, profile)
+    assert model.probabilities(task.pool) == pytest.approx(match(logits, profile)(logits), abs=1e-3)
+
+
+def test_rounds_are_remembered_and_a_worse_model_is_undone():
+    labels = np.array([[-1, -1, -1], [0, 1, -1], [0, 2, -1], [0, 2, 1]])
+    assert admission_rounds(labels).tolist() == [1, 2, 3]
+    state = State(labels, np.zeros(3), np.ones(3))
+    assert state.best_labels.tolist() == replace(state, losses=np.array([3, 2, 1])).best_labels.tolist() == [0, 2, 1]
+    assert replace(state, losses=np.array([3, 1, 2])).best_labels.tolist() == [0, 1, -1]
+
+
+def test_the_budget_decides_rounds_and_views_unless_the_user_did():
+    costs, counts = Costs(0, 0.01, 0, 0.05, 0.05, 1, 1), Counts(100, 2000, 0, 0)
+
+    def settled(budget, **values):
+        settings = make_request({"labelled": "x", "steps": 300} | values, extra=GrowSettings).settings()
+        grow = planning.DEMAND.settle(settings, lambda s: planning.DEMAND.seconds(costs, s, counts), budget).extra
+        return grow.rounds, grow.views
+
+    assert (settled(40), settled(400), settled(4000)) == ((1, 1), (3, 5), (3, 8))
+    assert settled(40, rounds=6, views=2) == (6, 2)
+
+
+def test_class_names_cannot_leave_their_folder_or_collide():
+    names = _folder_names(["../up", "a/b", "a_b", "A_B", "CON", ".."])
+    assert len({name.casefold() for name in names}) == 6
+    assert not any("/" in name or name.startswith(".") or name == "CON" for name in names)
