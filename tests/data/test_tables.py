@@ -104,6 +104,11 @@ def test_ambiguous_columns_are_listed_with_the_setting(root, text, message, sett
     assert read(table, **setting) == {"a.png": "y"}
 
 
+def test_a_bad_json_line_is_named(root):
+    with pytest.raises(FewlabelError, match="on line 3"):
+        read(write(root / "labels.jsonl", '{"path": "a.png"}\n\n# a note\n'))
+
+
 def test_a_raters_id_is_never_taken_for_the_label(root):
     assert read(write(root / "labels.csv", "user.id,image\nu1,a.png\nu1,b.png\n")) == {"a.png": None, "b.png": None}
 

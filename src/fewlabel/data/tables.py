@@ -222,12 +222,19 @@ def json_records(path: Path) -> list[dict[str, Any]]:
         if text.lstrip().startswith("["):
             records = json.loads(text)
         else:
-            records = [json.loads(line) for line in text.split("\n") if line.strip()]
+            records = [_json_line(line, number) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     except (ValueError, RecursionError) as error:
         raise FewlabelError(f"{path} is neither a JSON list nor JSON Lines in UTF-8: {error}") from error
     if not all(isinstance(record, dict) for record in records):
         raise FewlabelError(f'{path} must hold one JSON object for each image, as in {{"path": ..., "label": ...}}.')
     return records
+
+
+def _json_line(line: str, number: int) -> Any:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{error.msg} on line {number}") from error
 
 
 def as_text(value: Any) -> str:
