@@ -41,7 +41,7 @@ def study(
     changes = o.keywords({"assignments": assignments})
     if taken := sorted(changes.keys() & {*_OWN_OPTIONS, "data"}):
         raise FewlabelError(f"--set cannot change {taken[0]}. See 'fewlabel study --help' for its option.")
-    options = {"scale": scale, "dry_run": dry_run, "workers": workers, "scheduler": scheduler}
+    options: dict[str, Any] = {"scale": scale, "dry_run": dry_run, "workers": workers, "scheduler": scheduler}
     with o.resumable():
         result = fewlabel.study(file, out=out, data=_folders(data or []), only=_wanted(only or []), **options | changes)
     if as_json:

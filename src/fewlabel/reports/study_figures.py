@@ -24,15 +24,15 @@ def _look(number: int, name: str = "") -> dict[str, Any]:
 
 
 def _axes_beside_legend(entries: int) -> Axes:
-    axes = new_axes(6.2, max(3.4, 0.2 * entries + 0.3))
+    axes = new_axes(5.8, max(3.4, 0.2 * entries + 0.3), left=0.8)
     box = axes.get_position()
-    axes.set_position((box.x0, box.y0, 0.58, box.height))
+    axes.set_position((box.x0, box.y0, 0.55, box.height))
     return axes
 
 
 def _finish(axes: Axes, across: str, lines: Sequence[Any], names: Sequence[str]) -> Axes:
     axes.set(xlabel=across, ylabel="accuracy")
-    axes.yaxis.set_major_formatter(PercentFormatter(1.0))
+    axes.yaxis.set_major_formatter(PercentFormatter(1.0, decimals=1))
     names = [textwrap.fill(name, 24) for name in names]
     axes.legend(lines, names, loc="upper left", bbox_to_anchor=(1.0, 1.03), fontsize=8, handlelength=1.4)
     return axes

@@ -48,7 +48,7 @@ def forecast(jobs: Sequence[Job]) -> Forecast:
             "scored": (None, counts.test + counts.validation),
         }
         for role, (sample, count) in samples.items():
-            views = [(view, number) for of, view, number in costs.views if of == role] or [None]
+            views: list[Hashable] = [(view, number) for of, view, number in costs.views if of == role] or [None]
             for work, seconds in [("decoding", costs.decode), *((view, costs.trunk) for view in views)]:
                 filling[role, sample, work] = max(filling.get((role, sample, work), 0.0), count * seconds)
     return Forecast(runs, sum(filling.values()))

@@ -148,8 +148,7 @@ def _job(point: Point, study: StudyFile, folders: Mapping[str, Sequence[str]], s
     if shown.get("label_share") == 1:
         shown["labels_per_class"] = "all"
         del shown["label_share"]
-    left = {key: value for key, value in defaults.items() if key not in given}
-    return Job(command, given | request.source_paths(), shown, left, code_digest(values.get("method", "")))
+    return Job(command, given | request.source_paths(), shown, defaults, code_digest(values.get("method", "")))
 
 
 def _sources(key: str, value: Any, folders: Mapping[str, Sequence[str]]) -> Any:

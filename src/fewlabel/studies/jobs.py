@@ -24,7 +24,7 @@ class Job:
     shown: dict[str, Any]
     """The run's place in the tables: its settings as the study names them."""
     defaults: dict[str, Any]
-    """The method's settings that were left at their defaults."""
+    """The defaults of the method's own settings. ``shown`` holds only those that differ."""
     code: str | None
     """A digest of the file of the user's own method."""
 

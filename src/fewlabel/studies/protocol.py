@@ -95,7 +95,7 @@ def fingerprints(jobs: Sequence[Job]) -> list[dict[str, str]]:
         data = DataSettings.model_validate(
             {key: job.values[key] for key in job.values.keys() & DataSettings.model_fields}
         )
-        prints = {}
+        prints: dict[str, str] = {}
         for role in SOURCE_KEYS:
             sources = job.values.get(role, [])
             for source in sources if isinstance(sources, list) else [sources]:

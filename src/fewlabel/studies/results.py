@@ -50,12 +50,13 @@ def varied_keys(jobs: Sequence[Job]) -> list[str]:
         for key, value in job.shown.items():
             seen.setdefault(key, set()).add(as_text(value))
     for job in jobs:
-        for key in job.defaults.keys() & seen.keys():
+        for key in (job.defaults.keys() - job.shown.keys()) & seen.keys():
             seen[key].add(as_text(job.defaults[key]))
     return [key for key, values in seen.items() if len(values) > 1]
 
 
 def describe(job: Job, varied: Sequence[str]) -> str:
     """What sets a run apart from the others, in a line."""
-    others = [f"{key}={as_text(job.shown[key])}" for key in varied if key in job.shown and key != "method"]
-    return " ".join([job.shown["method"], *others])
+    keys = [key for key in varied if key in job.shown and key not in ("command", "method")]
+    words = ["grow"] * (job.command == "grow") + [job.shown["method"]]
+    return " ".join([*words, *(f"{key}={as_text(job.shown[key])}" for key in keys)])

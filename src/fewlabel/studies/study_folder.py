@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from fewlabel.files import MARKER, replacing, write_text
 
 FORMAT = 1
 _LOCK = ".fewlabel.lock"
+_LEFT_BY_A_KILL = re.compile(r"\.fewlabel\.lock|\.[0-9a-f]{12}\.partial")
 
 Record = dict[str, Any]
 
@@ -47,7 +49,7 @@ class StudyFolder:
 
     def _saved_state(self) -> dict[str, Any]:
         path, marker = self.path, self.path / MARKER
-        if not path.exists() or (path.is_dir() and all(file.name == _LOCK for file in path.iterdir())):
+        if not path.exists() or (path.is_dir() and all(_LEFT_BY_A_KILL.fullmatch(f.name) for f in path.iterdir())):
             return {"study_format": FORMAT, "protocols": {}, "written": {}}
         with suppress(OSError, ValueError, KeyError):
             state = json.loads(marker.read_text(encoding="utf-8"))

@@ -166,7 +166,8 @@ def _sweeps(cells: Sequence[Cell], varied: Sequence[str]) -> Iterator[dict[str, 
     for key in (key for key in varied if key not in BUDGET_KEYS):
         lines: dict[str, dict[str, list[tuple[float, Cell]]]] = {}
         for cell in cells:
-            if cell.runs and type(value := (cell.defaults | cell.settings).get(key)) in (int, float):
+            value: Any = (cell.defaults | cell.settings).get(key)
+            if cell.runs and type(value) in (int, float):
                 others = digest({name: setting for name, setting in cell.settings.items() if name != key})
                 lines.setdefault(cell.method, {}).setdefault(others, []).append((value, cell))
         for method, grouped in lines.items():
