@@ -6,6 +6,7 @@ from safetensors.numpy import load_file
 from shapes import CLASSES, QUICK, shapes
 
 import fewlabel
+from fewlabel.algorithms.base import Method
 from fewlabel.recipes.learner import Learner
 
 HEAD = QUICK | {"tune": "head", "steps": 100, "batch_size": 32}
@@ -58,3 +59,12 @@ def test_foreign_pool_images_are_left_out_and_listed(tmp_path):
     result = fewlabel.train(shapes(20), unlabelled=pool, out=tmp_path / "run", **HEAD | {"held_folds": 0})
     assert 140 < result["counts"]["unlabelled_used"] <= 180
     assert (tmp_path / "run" / "excluded.csv").read_text().count("unlike any labelled image") >= 100
+
+
+def test_an_own_method_that_needs_no_pool_is_not_its_own_baseline(tmp_path):
+    class Contrary(Method):
+        def loss(self, step):
+            return step.labelled_loss(-step.forward(step.labelled(self.weak))[0].logits)
+
+    result = fewlabel.train(shapes(10), test=shapes(5, seed=1), method=Contrary, out=tmp_path / "run", **HEAD)
+    assert result["test"]["accuracy"] < 0.3 < 0.7 < result["baseline"]["test"]["accuracy"]

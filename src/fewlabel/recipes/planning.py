@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fewlabel.algorithms.supervised import Supervised
 from fewlabel.clock import Clock
 from fewlabel.data.listing import Counts, Listing
 from fewlabel.data.names import match_names
@@ -72,9 +73,12 @@ def make_plan(
     if not timed:
         return Plan(Learner(wanted, backbone, listing.classes))
     costs = measure_costs(Learner(wanted, backbone, listing.classes), listing, min(0.4 * settings.run.minutes, 3.0))
-    wanted = demand.settle(wanted, lambda s: expected_seconds(s, listing, costs, demand), seconds_left())
+    budget, unavoidable = seconds_left(), expected_seconds(wanted.changed(steps=0), listing, costs, demand)
+    if demand.whole_pool and unavoidable > budget:  # the run is late anyway, and starving its training saves little
+        budget = 1.1 * unavoidable
+    wanted = demand.settle(wanted, lambda s: expected_seconds(s, listing, costs, demand), budget)
     fitted = _shrink(
-        wanted, settings.given("pool_limit"), lambda s: expected_seconds(s, listing, costs, demand), seconds_left()
+        wanted, settings.given("pool_limit"), lambda s: expected_seconds(s, listing, costs, demand), budget
     )
     return Plan(
         Learner(fitted, backbone, listing.classes),
@@ -148,7 +152,7 @@ def expected_seconds(settings: Settings, listing: Listing, costs: Costs, demand:
     decoding = (counts.labelled + pool + unused + scored) * costs.decode
     reading = (counts.labelled * costs.labelled_views + pool * costs.pool_views + unused + scored) * costs.trunk
 
-    baselines = run.baseline and settings.method.uses_pool()
+    baselines = run.baseline and settings.method is not Supervised
     baseline_fits = baselines * (1 + (0 if scored else run.held_folds))
     fits = 1 + run.held_folds
     inner_fits = fits * INNER_FOLDS * INNER_STEPS * (run.estimate_shares or run.screen_pool)
@@ -193,6 +197,6 @@ def announce(plan: Plan, listing: Listing, clock: Clock) -> None:
         f"{run.device}, {run.dtype}."
     )
     if plan.seconds is not None:
-        say(f"Expected to finish in about {duration(plan.seconds)}, or sooner where features are cached.")
+        say(f"Expected to finish in about {duration(plan.seconds)} or sooner.")
         if clock.seconds + plan.seconds > 63 * run.minutes:
             say(f"That is over the budget of {run.minutes:g} min: the least that this job needs does not fit into it.")

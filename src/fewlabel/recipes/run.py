@@ -140,7 +140,8 @@ def _baseline(
     given = data.labelled[data.labelled.label_sources != "model"]
     if not len(given) or not scored:
         return {}, None
-    if not len(fitted.study.pool) and fitted.labels_used == len(given):
+    supervised = learner is run.learner or run.learner.settings.method.uses_pool()  # which falls back without a pool
+    if supervised and not len(fitted.study.pool) and fitted.labels_used == len(given):
         return scored, None
     baseline = learner.fit(given, None, run.folder.checkpoint("baseline"), "Training on the labels alone")
     held = None if len(data.test) or len(data.validation) else hold_out(run, learner, "baseline")
