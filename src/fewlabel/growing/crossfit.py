@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fewlabel.analysis.matching import Profile
 from fewlabel.data.images import Images
 from fewlabel.data.splits import folds
 from fewlabel.draws import generator
@@ -32,7 +31,6 @@ class CrossFit:
     """By the frozen scorer of each image's fold."""
     provisional: np.ndarray
     """[rounds, images]: the labels that were held at the start and after each round but the last."""
-    profile: Profile | None
 
 
 def deal(task: Task, count: int, seed: int) -> np.ndarray:
@@ -49,7 +47,7 @@ def cross_fit(learner: Learner, task: Task, barred: np.ndarray, folder: Path, de
     """``barred`` images are scored at the end, but take no part in the rounds."""
     count, rounds = len(task.images), grow_settings(learner.settings).rounds
     probabilities, scores = np.zeros((count, len(task.classes))), np.zeros(count)
-    provisional, profiles = np.full((rounds, count), -1, np.int32), []
+    provisional = np.full((rounds, count), -1, np.int32)
     numbers = np.unique(dealt)
     for place, fold in enumerate(numbers, 1):
         file, inside = folder / f"fold-{fold}.npz", dealt == fold
@@ -62,11 +60,7 @@ def cross_fit(learner: Learner, task: Task, barred: np.ndarray, folder: Path, de
             say(f"Part {place} of {len(numbers)} has run its rounds and scored its {len(own):,} images.")
         probabilities[inside], scores[inside] = saved["probabilities"], saved["scores"]
         provisional[:, inside] = saved["provisional"]
-        profiles.append(saved["aimed"])
-    judgement = Judgement(probabilities, scores)
-    usable = ~task.is_labelled & ~barred
-    profile = Profile.of(probabilities[usable]) if all(profiles) and usable.any() else None
-    return CrossFit(dealt, judgement, provisional, profile)
+    return CrossFit(dealt, Judgement(probabilities, scores), provisional)
 
 
 def _run_fold(
@@ -89,9 +83,4 @@ def _run_fold(
     judgement = scorer.judge(logits, state.weights)
     provisional = np.full((most, len(own)), -1, np.int32)
     provisional[:, rows] = state.labels[np.minimum(np.arange(most), state.rounds)]
-    return {
-        "probabilities": judgement.probabilities,
-        "scores": judgement.scores,
-        "provisional": provisional,
-        "aimed": np.array(profile is not None),
-    }
+    return {"probabilities": judgement.probabilities, "scores": judgement.scores, "provisional": provisional}

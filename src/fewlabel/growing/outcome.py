@@ -1,13 +1,14 @@
 """The two ways to decide which pool images get a label: ours, which is tested, and the paper's."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fewlabel.analysis.calibration import fit_temperature
 from fewlabel.analysis.foreign import foreign
-from fewlabel.analysis.matching import Profile
+from fewlabel.analysis.matching import Adjustment, Profile
 from fewlabel.data.images import Images
 from fewlabel.errors import FewlabelError
 from fewlabel.growing.admission import UNSURE, Gate
@@ -15,8 +16,8 @@ from fewlabel.growing.crossfit import CrossFit, cross_fit, deal
 from fewlabel.growing.rounds import Rounds, true_precision
 from fewlabel.growing.scorer import read_views
 from fewlabel.growing.settings import grow_settings
-from fewlabel.growing.standing import Looks, find_standing
-from fewlabel.growing.task import Task
+from fewlabel.growing.standing import Looks, Standing, find_standing
+from fewlabel.growing.task import Judgement, Task
 from fewlabel.recipes.learner import Learner
 
 
@@ -76,7 +77,8 @@ def by_held_out_labels(learner: Learner, task: Task, folder: Path) -> Outcome:
         precision["sample_size"] = gate.sample_size(grow.precision)
         if reach := gate.within_reach(grow.precision):
             precision["within_reach"] = {"precision": reach[0], "added": reach[1]}
-    trusted = standing.guarantee != "none"
+    trusted, usable = standing.guarantee != "none", pool & ~standing.barred
+    crossed = replace(crossed, judgement=_calibrated(task, crossed.judgement, standing))
     curve = [
         (point if trusted else {"share": point["share"]})
         | {"true": true_precision(np.where(gate.scores >= point["threshold"], gate.guesses, -1), task.hidden_labels)}
@@ -90,8 +92,17 @@ def by_held_out_labels(learner: Learner, task: Task, folder: Path) -> Outcome:
         precision=precision,
         curve=curve,
         crossed=crossed,
-        profile=crossed.profile if trusted else None,
+        profile=Profile.of(crossed.judgement.probabilities[usable]) if trusted and usable.any() else None,
     )
+
+
+def _calibrated(task: Task, judgement: Judgement, standing: Standing) -> Judgement:
+    """Honest confidences for the files that we write. All decisions have been taken by now."""
+    rows, logits = task.is_labelled & (standing.weights > 0), np.log(judgement.probabilities + 1e-30)
+    if not rows.any():
+        return judgement
+    temperature = fit_temperature(logits[rows], task.images.labels[rows], standing.weights[rows])
+    return replace(judgement, probabilities=Adjustment(temperature)(logits))
 
 
 def by_training_labels(learner: Learner, task: Task, validation: Images, folder: Path) -> Outcome:

@@ -26,9 +26,7 @@ def with_grow_defaults(request: Request) -> Request:
     values |= request.values
     settings = replace(request, values=values).settings()
     grow = grow_settings(settings)
-    held_folds = 0 if grow.calibration == "training" else settings.run.folds
-    if values.setdefault("held_folds", held_folds) != held_folds:
-        raise FewlabelError("held_folds would do nothing: grow holds out each of its folds. Set folds instead.")
+    values["held_folds"] = 0 if grow.calibration == "training" else settings.run.folds  # over a saved plan's too
     if settings.data.labelled_in_pool:
         raise FewlabelError("grow cannot use labelled_in_pool: no test could be trusted with labels in the pool.")
     if grow.measure_weights != "learned" and not any(grow.measure_weights):

@@ -23,7 +23,7 @@ def class_colours(count: int) -> list[str]:
 
 @inline_svg
 def growth_by_round(rounds: Sequence[Mapping[str, Any]], provisional: bool) -> Axes:
-    axes, numbers = new_axes(4.4, 3.2), [each["round"] for each in rounds]
+    axes, numbers = new_axes(4.4, 3.2, left=0.9), [each["round"] for each in rounds]
     counts = np.array([each["by_class"] for each in rounds])
     few = counts.shape[1] <= NAMED_COLOURS and len(rounds) <= 20
     stacks = zip(counts.T, class_colours(counts.shape[1]), strict=True) if few else [(counts.sum(1), BLUE)]
@@ -34,6 +34,7 @@ def growth_by_round(rounds: Sequence[Mapping[str, Any]], provisional: bool) -> A
             pending.set_alpha(0.45)
         bottom = bottom + heights
     axes.set(xlabel="round", ylabel="added labels", ylim=(0, max(1.05 * bottom.max(), 1)))
+    axes.set_xlim(0.1, len(rounds) + 0.9)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.grid(visible=False, axis="x")
@@ -42,7 +43,7 @@ def growth_by_round(rounds: Sequence[Mapping[str, Any]], provisional: bool) -> A
 
 @inline_svg
 def precision_curve(curve: Sequence[Mapping[str, Any]], asked: float, admitted: float) -> Axes:
-    axes, lowest = new_axes(4.4, 3.2), asked
+    axes, lowest = new_axes(4.4, 3.2, left=0.9), asked
     lines = ("estimate", "estimated", BLUE, "-"), ("bound", "lower bound", BLUE, ":"), ("true", "true", ORANGE, "-")
     for key, label, colour, style in lines:
         if points := [(point["share"], point[key]) for point in curve if point.get(key) is not None]:

@@ -35,6 +35,8 @@ def grow(
     from fewlabel.recipes.request import make_request
 
     refuse_several("grow")
+    if "held_folds" in options:
+        raise FewlabelError("held_folds would do nothing: grow holds out each of its folds. Set folds instead.")
     request = with_grow_defaults(make_request({"labelled": labelled} | options, config, GrowSettings))
     result = carry_out(request, Path(out), clock, grow_labels, DEMAND)
     say(f"Labels: {Path(out) / 'labels.csv'}")
