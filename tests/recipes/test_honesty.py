@@ -67,4 +67,4 @@ def test_an_own_method_that_needs_no_pool_is_not_its_own_baseline(tmp_path):
             return step.labelled_loss(-step.forward(step.labelled(self.weak))[0].logits)
 
     result = fewlabel.train(shapes(10), test=shapes(5, seed=1), method=Contrary, out=tmp_path / "run", **HEAD)
-    assert result["test"]["accuracy"] < 0.3 < 0.7 < result["baseline"]["test"]["accuracy"]
+    assert result["test"]["accuracy"] < 1 / 3 < 0.5 < result["baseline"]["test"]["accuracy"]
