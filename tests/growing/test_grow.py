@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from torch import nn
 
@@ -135,11 +136,12 @@ def test_the_papers_mode_trusts_its_training_labels(world, tmp_path):
 def test_arrays_an_own_network_another_method_and_a_fixed_threshold(world, tmp_path):
     files = sorted(world.given.glob("*/*"))
     labelled = np.stack([np.asarray(Image.open(file)) for file in files]), [file.parent.name for file in files]
+    torch.manual_seed(0)
     network = nn.Sequential(nn.Conv2d(3, 8, 1), nn.AdaptiveAvgPool2d(1), nn.Flatten())
-    options = {"backbone": network, "method": "fixmatch", "steps": 8, "size": 16, "folds": 2, "rounds": 2}
+    options = {"backbone": network, "method": "fixmatch", "steps": 40, "learning_rate": 0.05, "size": 16, "folds": 2}
     result = fewlabel.grow(labelled, labels_per_class=20, score_threshold=0, out=tmp_path / "run", **options)
     assert result["precision"]["guarantee"] == "none"
-    assert result["counts"]["added"] > 0
+    assert result["counts"]["added"] > 100
     assert "not sure enough" not in result["growth"]["refused"]
 
     with pytest.raises(FewlabelError, match="passed again"):

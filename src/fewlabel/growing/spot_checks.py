@@ -18,13 +18,15 @@ from fewlabel.errors import FewlabelError
 from fewlabel.growing.questions import Questions
 from fewlabel.growing.suggesting import Reopened
 
+_OUR_TABLES = DataSettings.model_validate({})
+
 
 def added_in_checking_order(labels_file: Path) -> pl.DataFrame:
     """The added labels (key, label, confidence) in one fixed random order, of which every spot check is the start."""
     if not labels_file.is_file():
         raise FewlabelError(f"{labels_file.parent} is no finished run of fewlabel grow: it has no {labels_file.name}.")
     table = read_table(labels_file)
-    rows = read_label_table(labels_file, DataSettings(), labels_needed=True).rows
+    rows = read_label_table(labels_file, _OUR_TABLES, labels_needed=True).rows
     rows = rows.with_columns(
         confidence=pl.Series(table["confidence"]).cast(pl.Float64, strict=False),
         place=pl.Series([derive_seed("spot check", path) for path in table["path"]]),
@@ -54,7 +56,7 @@ def score_answers(added: pl.DataFrame, answers_file: Path, classes: list[str]) -
     """
     if not answers_file.is_file():
         raise FewlabelError(f"The answers file {answers_file} does not exist.")
-    answers = read_label_table(answers_file, DataSettings(), labels_needed=True).rows
+    answers = read_label_table(answers_file, _OUR_TABLES, labels_needed=True).rows
     answers = one_row_each(answers, "answered", Ledger()).filter(HAS_LABEL, BY_PERSON)
     spelled = match_names(answers["label"].unique(), classes)
     answers = answers.select("key", answer=pl.col("label").replace(spelled))

@@ -67,6 +67,6 @@ def embedding_map(points: np.ndarray, labels: np.ndarray, given: np.ndarray, cla
     colours = np.array([*class_colours(classes), _PALE])[labels]
     for rows, size, edge in (labels < 0, 12, "none"), ((labels >= 0) & ~given, 14, "none"), (given, 20, INK):
         if rows.any():
-            axes.scatter(*points[rows].T, s=size, c=colours[rows], edgecolors=edge, linewidths=0.6)
+            axes.scatter(points[rows, 0], points[rows, 1], s=size, c=colours[rows], edgecolors=edge, linewidths=0.6)
     axes.set_axis_off()
     return axes
