@@ -47,7 +47,8 @@ def main() -> None:
         print(
             f"{labels} a class, seed {seed}: {test['accuracy']:.1%} (labels only "
             f"{result['baseline']['test']['accuracy']:.1%}), ECE {test['ece']:.3f}, {seconds:.0f} s, "
-            f"{gigabytes:.2f} GB; {plan['backbone']} at {plan['size']} px, pool {result['counts']['unlabelled_used']:,}",
+            f"{gigabytes:.2f} GB; {plan['backbone']} at {plan['size']} px, "
+            f"pool {result['counts']['unlabelled_used']:,}",
             flush=True,
         )
 

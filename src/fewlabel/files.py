@@ -14,6 +14,9 @@ from fewlabel.errors import FewlabelError
 MARKER = ".fewlabel"
 """A folder that holds a file of this name is one of our runs or caches. Scans for images skip it."""
 
+PARTIAL = "." + "[0-9a-f]" * 12 + ".partial*"
+"""Matches the temporary files of ``replacing``, which a kill can leave behind."""
+
 
 def cache_root() -> Path:
     return Path(os.environ.get("FEWLABEL_CACHE") or platformdirs.user_cache_dir("fewlabel"))

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -83,12 +83,12 @@ def _accept_any_size(graph: "onnx.GraphProto", side: int) -> None:
 
     constants = {"stored_side": np.array([side, side]), "black": np.float32(0), "white": np.float32(255)}
     graph.initializer.extend(numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items())
-    pillow_bicubic = {"mode": "cubic", "cubic_coeff_a": -0.5, "antialias": 1, "exclude_outside": 1}
+    pillow_bicubic: dict[str, Any] = {"mode": "cubic", "cubic_coeff_a": -0.5, "antialias": 1, "exclude_outside": 1}
     nodes = [
         helper.make_node("Cast", [INPUT], ["given_pixels"], to=TensorProto.FLOAT),
         helper.make_node(
             "Resize", ["given_pixels", "", "", "stored_side"], ["stretched"], axes=[1, 2], **pillow_bicubic
-        ),  # type: ignore[arg-type]
+        ),
         helper.make_node("Clip", ["stretched", "black", "white"], [graph.input[0].name]),
     ]
     for node in reversed(nodes):

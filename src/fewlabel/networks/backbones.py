@@ -95,11 +95,12 @@ def _timm_stages(architecture: Architecture, weights: Path | None) -> list[nn.Mo
     unsafe = {"checkpoint_path", "pretrained", "pretrained_cfg", "pretrained_cfg_overlay", "cache_dir"}
     if not timm.is_model(architecture.name) or unsafe & architecture.arguments.keys():
         raise FewlabelError(f"'{architecture.name}' is not an architecture that the installed timm can build.")
+    arguments: dict[str, Any] = architecture.arguments | {"num_classes": 0}
     model = timm.create_model(
         architecture.name,
         pretrained=weights is not None,
         pretrained_cfg_overlay={"file": str(weights), "custom_load": False} if weights else None,
-        **architecture.arguments | {"num_classes": 0},
+        **arguments,
     )
     try:
         return stages_of(model, architecture.size)

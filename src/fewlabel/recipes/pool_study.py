@@ -37,8 +37,8 @@ class PoolStudy:
     def without(self, refused: np.ndarray, kind: str, reason: str) -> "PoolStudy":
         if not refused.any():
             return self
-        count = int(refused.sum())
-        finding = Finding(kind=kind, count=count, message=f"{count:,} pool images are {reason}.", action="left out")
+        count, action = int(refused.sum()), "left out; --set screen_pool=false keeps them"
+        finding = Finding(kind=kind, count=count, message=f"{count:,} pool images are {reason}.", action=action)
         left_out = self.left_out | dict.fromkeys(self.pool.keys[refused], reason)
         return replace(self, pool=self.pool[~refused], left_out=left_out, findings=(*self.findings, finding))
 

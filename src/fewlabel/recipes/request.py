@@ -40,7 +40,7 @@ class Request:
         pool_method = "self-training" if values["tune"] == "head" else "fixmatch"
         values.setdefault("method", pool_method if has_pool else "supervised")
         method = find_method(self.own_method or str(values["method"]))
-        records = [RunSettings, DataSettings, method.Settings, *([self.extra] if self.extra else [])]
+        records: list[Any] = [RunSettings, DataSettings, method.Settings, *([self.extra] if self.extra else [])]
         run, data, method_settings, *extra = validated(values, records, _owners)
         if idle := sorted(run.idle_keys() & values.keys()):
             raise FewlabelError(f"With --tune {run.tune}, {' and '.join(idle)} would do nothing.")

@@ -9,6 +9,7 @@ import numpy as np
 from fewlabel.analysis.calibration import fit_temperature
 from fewlabel.analysis.shares import label_shares
 from fewlabel.clock import Clock
+from fewlabel.data.findings import Exclusion
 from fewlabel.data.listing import Data, Listing
 from fewlabel.data.tables import write_table
 from fewlabel.model.classifier import Model
@@ -103,7 +104,7 @@ def conclude(run: Run, fitted: Fitted, held: HeldOut | None) -> dict[str, Any]:
         result["class_shares"] = shares.tolist()
     if fitted.history.pseudo_labels.any():
         result["pseudo_labels"] = fitted.history.pseudo_labels.round().long().tolist()
-    screened = [(key, "pool", reason) for key, reason in study.left_out.items()]
+    screened = [Exclusion(key, "pool", reason) for key, reason in study.left_out.items()]
     replace(data, excluded=[*data.excluded, *screened]).write_excluded(folder.path / "excluded.csv")
     return result
 

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from fewlabel.clock import Clock
 from fewlabel.errors import FewlabelError
-from fewlabel.files import MARKER, write_text
+from fewlabel.files import MARKER, PARTIAL, write_text
 
 FORMAT = 1
 _LOCK = ".fewlabel.lock"
@@ -34,7 +34,7 @@ class RunFolder:
             raise FewlabelError(f"{path} is a file. Give --out a new or empty folder.")
         if path.resolve() in {given.resolve() for given in inputs}:
             raise FewlabelError(f"{path} is an input of this command. Give --out a new or empty folder.")
-        if path.exists() and not (path / MARKER).exists() and any(f.name != _LOCK for f in path.iterdir()):
+        if path.exists() and not (path / MARKER).exists() and set(path.iterdir()) - {path / _LOCK, *path.glob(PARTIAL)}:
             raise FewlabelError(f"{path} is not empty, and is no fewlabel run. Give --out a new or empty folder.")
         self._lock = FileLock(path / _LOCK, blocking=False)
 
@@ -120,6 +120,8 @@ class RunFolder:
         self._state["finished"] = True
         self._save()
         shutil.rmtree(self.path / "checkpoints", ignore_errors=True)
+        for leftover in self.path.rglob(PARTIAL):
+            leftover.unlink()
 
     def _save(self) -> None:
         write_text(self.path / MARKER, json.dumps(self._state | {"seconds": self.seconds}, indent=2) + "\n")

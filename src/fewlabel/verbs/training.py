@@ -91,7 +91,7 @@ def demo(out: PathLike = "fewlabel-demo", *, seed: int = 0, **settings: Any) -> 
     digits = load_digits()
     images = np.rint(digits.images * 255 / 16).astype(np.uint8)
     is_test = np.arange(len(images)) % 3 == 0
-    recipe = {
+    recipe: dict[str, Any] = {
         "labels_per_class": 2,
         "method": "fixmatch",
         "backbone": "tiny",
