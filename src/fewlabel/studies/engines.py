@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, needing_extra
 from fewlabel.progress import say
 from fewlabel.studies.processes import Processes
 from fewlabel.studies.tasks import Failure, Task, release_shared
@@ -50,10 +50,8 @@ def _here(tasks: Sequence[Task]) -> Finished:
 
 def _client(scheduler: Any, stack: ExitStack) -> Any:
     """``scheduler`` is an address, a scheduler file, or from Python a Dask client or cluster."""
-    try:
+    with needing_extra("dask", "--scheduler"):
         from distributed import Client
-    except ImportError:
-        raise FewlabelError("--scheduler needs Dask. Install it with: pip install 'fewlabel[dask]'") from None
     if isinstance(scheduler, Client):
         return scheduler
     named = {"scheduler_file": str(scheduler)} if str(scheduler).endswith(".json") else {"address": scheduler}

@@ -132,8 +132,6 @@ def _job(point: Point, study: StudyFile, folders: Mapping[str, Sequence[str]], s
     for key in values.keys() & {*SOURCE_KEYS, "images"}:
         values[key] = _sources(key, values[key], folders)
     values = with_paths_from(values, study.folder)
-    if command == "grow" and values.get("labelled_in_pool"):
-        raise FewlabelError("grow needs images without labels, so it cannot keep the labelled ones in its pool.")
 
     request = request_for(command, values)
     method = _method(point, study)
