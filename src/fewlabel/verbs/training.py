@@ -98,10 +98,11 @@ def demo(out: PathLike = "fewlabel-demo", *, seed: int = 0, **settings: Any) -> 
         "side": 16,
         "mirror": False,
         "steps": 600,
+        "seed": seed,
     }
     return train(
         (images[~is_test], digits.target[~is_test]),
         test=(images[is_test], digits.target[is_test]),
         out=out,
-        **recipe | {"seed": seed} | settings,
+        **recipe | settings,
     )
