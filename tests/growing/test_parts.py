@@ -115,7 +115,9 @@ def test_the_budget_decides_rounds_and_views_unless_the_user_did():
     costs, counts = Costs(0, 0.01, 0, 0.05, 0.05, 1, 1), Counts(100, 2000, 0, 0)
 
     def settled(budget, **values):
-        settings = make_request({"labelled": "x", "steps": 300} | values, extra=GrowSettings).settings()
+        settings = make_request(
+            {"labelled": "x", "steps": 300, "tune": "last:1"} | values, extra=GrowSettings
+        ).settings()
         grow = planning.DEMAND.settle(settings, lambda s: planning.DEMAND.seconds(costs, s, counts), budget).extra
         return grow.rounds, grow.views
 

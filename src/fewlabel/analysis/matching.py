@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-_ROWS, _ITERATIONS = 3000, 25
+_ITERATIONS = 25
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Adjustment:
         return special.softmax(logits.astype(np.float64) / self.temperature + self.offsets, axis=-1)
 
 
-def match(logits: np.ndarray, profile: Profile) -> Adjustment:
+def match(logits: np.ndarray, profile: Profile, most_rows: int = 3000) -> Adjustment:
     """The temperature and class offsets that give these logits the ``profile``, as nearly as sane values can."""
-    logits = logits[:: -(-len(logits) // _ROWS)]
+    logits = logits[:: -(-len(logits) // most_rows)]
     doubt = 1 / len(logits)  # keeps every logarithm finite, and a small pool from being forced into exact shares
     temperature, offsets = 1.0, np.zeros(logits.shape[1])
     for _ in range(_ITERATIONS):

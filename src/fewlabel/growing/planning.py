@@ -7,7 +7,7 @@ from typing import Any
 from fewlabel.data.listing import Counts
 from fewlabel.errors import FewlabelError
 from fewlabel.growing.scorer import PROTOTYPE_IMAGES
-from fewlabel.growing.settings import PAPER, PAPER_STEPS, grow_settings
+from fewlabel.growing.settings import LONGER_FINAL_HEAD, PAPER, PAPER_STEPS, grow_settings
 from fewlabel.recipes.costs import Costs
 from fewlabel.recipes.learner import STARTING_SAMPLE
 from fewlabel.recipes.planning import Demand
@@ -42,7 +42,8 @@ def _seconds(costs: Costs, settings: Settings, counts: Counts) -> float:
     baselines = run.baseline and not settings.method.uses_pool()  # the others are counted already
     scored = counts.test + counts.validation
     baseline_fits = baselines * (1 + (0 if scored else run.held_folds))
-    training = run.steps * ((fits - run.held_folds) * costs.step + baseline_fits * costs.baseline_step)
+    longer = (LONGER_FINAL_HEAD - 1) * (run.tune == "head")
+    training = run.steps * ((fits + longer - run.held_folds) * costs.step + baseline_fits * costs.baseline_step)
     reading = (counts.pool * (grow.views - 1) + counts.labelled * max(grow.views - run.labelled_views, 0)) * costs.trunk
     for_each_fit = images if on_training else 2 * STARTING_SAMPLE + 10 * PROTOTYPE_IMAGES + counts.labelled / 5
     predicted = grow.rounds * grow.views * images + fits * for_each_fit + baselines * scored

@@ -17,7 +17,7 @@ from fewlabel.growing.questions import Questions, write_questions
 from fewlabel.growing.rounds import true_precision
 from fewlabel.growing.samples import draw_sample
 from fewlabel.growing.scorer import fit_with
-from fewlabel.growing.settings import grow_settings
+from fewlabel.growing.settings import LONGER_FINAL_HEAD, grow_settings
 from fewlabel.growing.standing import untrained_features
 from fewlabel.growing.task import Task
 from fewlabel.model.classifier import Model
@@ -26,7 +26,7 @@ from fewlabel.recipes.estimate import HeldOut
 from fewlabel.recipes.learner import Fitted
 from fewlabel.recipes.run import Run, conclude, hold_out
 
-_PROFILED = 3000  # pool images on which the final model is adjusted
+_PROFILED, _PROFILED_FOR_A_CLASS = 3000, 500  # pool images for adjusting the final model: fewer would add noise
 
 
 def grow_labels(run: Run) -> dict[str, Any]:
@@ -65,18 +65,23 @@ def grow_labels(run: Run) -> dict[str, Any]:
 def _final_model(run: Run, task: Task, outcome: Outcome) -> Fitted:
     pool = task.pool[usable := outcome.problems != FOREIGN]
     checkpoint, title = run.folder.checkpoint("model"), "Training the final model"
-    fitted, _ = fit_with(run.learner, task.labelled, pool, outcome.trained_on[usable], checkpoint, title)
+    learner = run.learner
+    if learner.settings.run.tune == "head":  # its steps are cheap, and with too few it ends up below the baseline
+        growth = 1 + (outcome.trained_on >= 0).sum() / len(task.labelled)
+        learner = learner.changed(steps=round(learner.settings.run.steps * min(growth, LONGER_FINAL_HEAD)))
+    fitted, _ = fit_with(learner, task.labelled, pool, outcome.trained_on[usable], checkpoint, title)
     if outcome.profile is None:
         used = np.isin(pool.keys, fitted.study.pool.keys) | (outcome.trained_on[usable] >= 0)
         return replace(fitted, study=replace(fitted.study, pool=pool[used]))
-    _aim(fitted.model, fitted.model.logits(pool[:: -(-len(pool) // _PROFILED)]), outcome.profile)
+    count = max(_PROFILED, _PROFILED_FOR_A_CLASS * len(task.classes) * fitted.model.network.head_only)
+    _aim(fitted.model, fitted.model.logits(pool[:: -(-len(pool) // count)]), outcome.profile)
     return replace(fitted, study=replace(fitted.study, pool=pool, shares=outcome.profile.shares))
 
 
 @torch.no_grad()
 def _aim(model: Model, pool_logits: np.ndarray, profile: Profile) -> None:
     """Undo the skew towards the classes that grew most, in the classifier's own weights."""
-    adjustment, network = match(pool_logits, profile), model.network
+    adjustment, network = match(pool_logits, profile, len(pool_logits)), model.network
     origin, bias = torch.zeros_like(network.centre), network.classifier.bias
     wanted = network.classify(origin) / adjustment.temperature + torch.as_tensor(adjustment.offsets).to(bias)
     bias.fill_(1)  # shows how much the network amplifies its bias

@@ -51,4 +51,7 @@ PAPER: dict[str, Any] = {
 }
 """``--preset paper``. The paper gives no number of views and no weights, so those are our reading."""
 
+LONGER_FINAL_HEAD = 6
+"""A final head trains longer as its labels have grown, up to this many times."""
+
 PAPER_STEPS = 10_000  # for each round: the paper does not say how long it trains
