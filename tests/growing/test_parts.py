@@ -61,7 +61,8 @@ def test_each_part_of_the_score_can_be_changed(judge):
     assert top_only.scores == pytest.approx(top_only.probabilities.max(1))
 
 
-def test_a_class_that_is_mostly_wrong_stays_out_although_the_whole_passes():
+@pytest.mark.parametrize(("right", "weight", "doubted"), [(6, 1, True), (20, 1, False), (20, 0.1, True)])
+def test_a_class_that_may_be_mostly_wrong_stays_out_although_the_whole_passes(right, weight, doubted):
     def images(labels):
         count = np.arange(len(labels))
         return Images.unlabelled(
@@ -69,11 +70,13 @@ def test_a_class_that_is_mostly_wrong_stays_out_although_the_whole_passes():
         ).with_labels(labels, "given")
 
     guesses = np.tile(np.repeat([0, 1], [980, 20]), 2)
-    task = Task(["a", "b"], images(np.repeat([0, 1], [994, 6])), images(np.full(1000, -1)), np.full(1000, -1))
-    standing = Standing("assumes-same-source", task.is_labelled * 1.0, np.zeros(2000, bool))
+    task = Task(
+        ["a", "b"], images(np.repeat([0, 1], [1000 - right, right])), images(np.full(1000, -1)), np.full(1000, -1)
+    )
+    standing = Standing("assumes-same-source", np.array([1, weight, 0])[task.images.labels], np.zeros(2000, bool))
     admission = Gate(task, Judgement(np.eye(2)[guesses], np.ones(2000)), standing).admit(0.95)
-    assert admission.admitted.sum() == 980
-    assert set(admission.problems[980:]) == {DOUBTFUL_CLASS}
+    assert admission.admitted[:980].all()
+    assert set(admission.problems[980:]) == {DOUBTFUL_CLASS if doubted else ""}
 
 
 def test_weights_find_the_pools_class_shares_with_a_weak_model():

@@ -11,7 +11,7 @@ from fewlabel.analysis.intervals import CONFIDENCE, group_numbers
 RISK = 1 - CONFIDENCE
 _GROWTH = 1.03  # each candidate threshold admits this many times more calibration images than the one before
 _RAREST = 0.05  # of its labelled share: a class that seems absent from the pool still counts a little
-_STARTS = {2: 0.25, 5: 0.75}  # multiples of ``labels_needed`` at which a share of the risk comes into play
+_STARTS = {2: 0.1, 3: 0.35, 6: 0.55}  # multiples of ``labels_needed`` at which a share of the risk comes into play
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from fewlabel.growing.task import Judgement, Task
 
 UNSURE = "not sure enough"
 FOREIGN = "unlike any labelled image"
-DOUBTFUL_CLASS = "too many guesses of this class are wrong"
+DOUBTFUL_CLASS = "guesses of this class may be mostly wrong"
 NO_EVIDENCE = "no label can vouch for this pool"
 
 _CLASS_EVIDENCE = 10  # a class is judged by at least this many of its surest guesses, admitted or not
+_SCARCE = 0.25
 _LOWER_PRECISIONS = (0.99, 0.98, 0.97, 0.95, 0.93, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
 _SMALLEST_SAMPLE = 300
 
@@ -63,11 +64,20 @@ class Gate:
         )
 
     def _is_doubtful(self, label: int, threshold: float) -> bool:
-        """Whether the evidence raises the chance that most of the class's additions are wrong."""
-        scores = np.where(self._evidence_guesses == label, self.evidence.scores, -np.inf)
+        """Whether the evidence raises the chance that most of the class's additions are wrong.
+
+        A class that is far rarer in the pool than among the labels gets no benefit of the doubt. Its estimated share
+        may be several times too high, and a few strays from the common classes would then outnumber its own images.
+        """
+        evidence, guessed = self.evidence, self._evidence_guesses == label
+        own, weights = guessed & evidence.right, evidence.weights
+        scarce = own.any() and weights[own].mean() < _SCARCE * weights.mean()
+        if scarce:
+            weights = np.where(own, _SCARCE * weights, weights)
+        scores = np.where(guessed, evidence.scores, -np.inf)
         surest = np.sort(scores[np.isfinite(scores)])[-_CLASS_EVIDENCE:]
-        right, wrong = replace(self.evidence, scores=scores).counts(surest.min(initial=threshold))
-        return bool(special.betainc(right + 3, wrong, 0.5) > special.betainc(3, 1, 0.5) + 1e-9)
+        right, wrong = replace(evidence, scores=scores, weights=weights).counts(surest.min(initial=threshold))
+        return bool(special.betainc(right + (0 if scarce else 3), wrong, 0.5) > special.betainc(3, 1, 0.5) + 1e-9)
 
     def within_reach(self, below: float) -> tuple[float, int] | None:
         """The highest round precision under ``below`` that admits anything, and how many images."""

@@ -60,7 +60,7 @@ def growth_lines(result: Mapping[str, Any]) -> list[str]:
             "and grow again with that file as a further labelled source."
         )
     if doubtful := precision.get("doubtful_classes"):
-        lines.append(f"Nothing was added to classes whose guesses are too often wrong: {', '.join(doubtful)}.")
+        lines.append(f"Nothing was added to classes whose guesses may be mostly wrong: {', '.join(doubtful)}.")
     if counts.get("review"):
         lines.append(
             f"Given labels that look wrong: {counts['review']:,}. They are unchanged, and listed in review.csv."
