@@ -114,8 +114,7 @@ def test_bfloat16_gives_nearly_the_same_loss(name):
 @pytest.mark.parametrize("passes", ["joint", "split"])
 def test_only_the_papers_passes_move_batch_norms_statistics(name, passes):
     trainer = toys.trained(name, steps=1, passes=passes)
-    joined = name in ("uda", "fixmatch", "flexmatch", "comatch", "ccssl", "freematch", "softmatch")
-    expected = 2 if name == "unmixmatch" or (joined and passes == "split") else 1
+    expected = 2 if name == "unmixmatch" else 1
     assert trainer.network.tail[0][1].num_batches_tracked == expected
     assert not trainer.average.network.training
 

@@ -70,6 +70,16 @@ def test_the_split_pass_skips_rejected_views():
     assert sizes == [112, 16 + 7 * math.ceil(accepted / 7), 112, 16 + 112]
 
 
+@pytest.mark.parametrize(("number", "running"), [(19, False), (20, True)])
+def test_split_off_targets_use_the_running_statistics_once_they_have_settled(number, running):
+    trainer = toys.trained("fixmatch", steps=number)
+    step = trainer.prepare(number)
+    step.join(weak := step.unlabelled(trainer.method.weak))
+    targets = step.targets(weak).logits
+    assert all(module.training for module in trainer.network.modules())
+    torch.testing.assert_close(targets, trainer.network.train(not running)(weak.inputs))
+
+
 def test_sigterm_saves_a_checkpoint_and_restores_the_handlers(tmp_path):
     before = signal.getsignal(signal.SIGTERM), signal.getsignal(signal.SIGINT)
     with toys.signal_in_step(4, signal.SIGTERM), pytest.raises(KeyboardInterrupt):

@@ -49,7 +49,8 @@ class Batch:
     copy: int
     needed: np.ndarray | None = None
     joined: Output | None = None
-    moves_statistics: bool = False
+    split_off: bool = False
+    """Whether the paper would have run it in one pass with others."""
 
     def only(self, weights: Tensor) -> "Batch":
         """Say that rows of weight zero do not matter. On a CPU the split pass skips them, and their output is zero."""
@@ -143,19 +144,23 @@ class Step:
         return torch.from_numpy(values).to(self.network.engine.device, non_blocking=True)
 
     def join(self, *batches: Batch) -> None:
-        """Name the batches that the paper runs in one pass. Split or joint, they all move batch norm's statistics."""
+        """Name the batches that the paper runs in one pass."""
         for batch in batches:
-            batch.moves_statistics = True
+            batch.split_off = not self.joint
         if self.joint:
             for batch, output in zip(batches, self.forward(*batches), strict=True):
                 batch.joined = output
 
     def targets(self, batch: Batch) -> Output:
-        """Logits and features without gradient. Batch norm uses the batch's own statistics, as in training."""
+        """Logits and features without gradient.
+
+        A batch that was split off from a joint pass is normalised by the running statistics, which are those that
+        the loss trains under. Its own statistics would differ from them, and its targets would be worse.
+        """
         if batch.joined is not None:
             return Output(*(tensor.detach() for tensor in batch.joined))
-        with torch.no_grad():
-            return self.forward(batch)[0] if batch.moves_statistics else self.frozen(batch)
+        with torch.no_grad(), _running_statistics(self.network, self.number) if batch.split_off else nullcontext():
+            return self.frozen(batch)
 
     def forward(self, *batches: Batch) -> list[Output]:
         """Logits and features with gradient, from one pass over all of the batches that have not been joined."""
@@ -231,10 +236,27 @@ class Step:
         self.log(accepted=weights.mean())
 
 
+def _batch_norms(network: nn.Module) -> list[nn.modules.batchnorm._BatchNorm]:
+    return [m for m in network.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm) and m.track_running_stats]
+
+
+@contextmanager
+def _running_statistics(network: nn.Module, steps_done: int) -> Iterator[None]:
+    """Batch norm uses its running statistics, once those have mostly forgotten their initial values."""
+    norms = [norm for norm in _batch_norms(network) if norm.training and steps_done * (norm.momentum or 0.1) >= 2]
+    for norm in norms:
+        norm.training = False
+    try:
+        yield
+    finally:
+        for norm in norms:
+            norm.training = True
+
+
 @contextmanager
 def frozen_statistics(network: nn.Module) -> Iterator[None]:
     """Batch norm uses the batch's own statistics, as in training, but leaves its running ones unchanged."""
-    norms = [m for m in network.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm) and m.track_running_stats]
+    norms = _batch_norms(network)
     for norm in norms:
         norm.track_running_stats = False
     try:
