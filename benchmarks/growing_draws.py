@@ -88,11 +88,13 @@ def arguments(description, draws):
 
 
 def main():
-    options = arguments(__doc__, draws=20).parse_args()
+    parser = arguments(__doc__, draws=20)
+    parser.add_argument("--first-seed", type=int, default=0)
+    options = parser.parse_args()
     learner, data = reopen(options.run, options.set)
     first, console.quiet = Task.of(data), True
     results = {precision: [] for precision in PRECISIONS}
-    for seed in range(options.draws):
+    for seed in range(options.first_seed, options.first_seed + options.draws):
         start, task = time.perf_counter(), redrawn(first, learner.settings.data.labels_per_class, seed)
         gate = frozen_gate(learner.changed(seed=seed), task)
         for precision, rows in results.items():
