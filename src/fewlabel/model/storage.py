@@ -11,7 +11,7 @@ from fewlabel.files import replacing, write_text
 from fewlabel.model.card import CARD, WEIGHTS, model_folder, read_card
 from fewlabel.model.classifier import Model
 from fewlabel.networks.backbones import build_stages
-from fewlabel.networks.devices import find_engine
+from fewlabel.networks.devices import fast_precisions, find_engine
 from fewlabel.networks.network import Network
 from fewlabel.networks.trunk import Trunk, cut
 
@@ -29,10 +29,11 @@ def save_model(model: Model, folder: Path) -> None:
 
 
 def load_model(path: Path, device: str = "auto", own: nn.Module | None = None) -> Model:
-    """A model that was scored in bfloat16 runs in it again where the hardware has it, and else in float32."""
+    """A model that was scored in bfloat16 or int8 runs in it again where the hardware has it, and else in float32."""
     folder = model_folder(path)
     card = read_card(folder)
-    engine = find_engine(device, "auto" if card.precision == "bfloat16" else "float32")
+    fast = fast_precisions(find_engine(device).device)
+    engine = find_engine(device, card.precision if card.precision in fast else "float32")
     frozen, tail = cut(build_stages(card.architecture, own=own), card.tune, card.inner_layers)
     model = Model(card, Trunk(card.architecture, frozen, engine), Network(tail, card.width, len(card.classes), engine))
     try:

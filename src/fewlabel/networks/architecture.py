@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-Precision = Literal["float32", "bfloat16"]
+Precision = Literal["float32", "bfloat16", "int8"]
+"""``int8`` is for a frozen transformer's matrix products. All else is then in float32."""
 
 
 class Architecture(BaseModel, frozen=True, extra="forbid"):

@@ -5,6 +5,7 @@ import platform
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
+from typing import cast
 
 import torch
 
@@ -31,13 +32,27 @@ class Engine:
 
 
 def find_engine(device: str = "auto", precision: str = "auto") -> Engine:
-    """``auto`` takes a GPU if there is one, and bfloat16 where the hardware computes in it."""
+    """``auto`` takes a GPU if there is one, and bfloat16 where the hardware computes in it, or else int8."""
     found = _find_device(device)
     if found.type == "cpu":
         _keep_heap()
     if precision == "auto":
-        return Engine(found, "bfloat16" if _has_bfloat16(found) else "float32")
-    return Engine(found, "bfloat16" if precision == "bfloat16" else "float32")
+        precision = "bfloat16" if "bfloat16" in fast_precisions(found) else "float32"
+    elif precision == "int8" and precision not in fast_precisions(found):
+        raise FewlabelError("dtype=int8 needs a CPU with AVX2 as the device. Use dtype=auto.")
+    return Engine(found, cast(Precision, precision))
+
+
+def fast_precisions(device: torch.device) -> list[Precision]:
+    """Those that the hardware computes in, the preferred one first."""
+    cpu = torch.cpu.get_capabilities() if device.type == "cpu" else {}
+    on_gpu = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    present: dict[Precision, object] = {
+        "bfloat16": on_gpu or cpu.get("avx512_bf16"),
+        "int8": cpu.get("avx2") and torch.backends.mkldnn.is_available(),
+        "float32": True,
+    }
+    return [precision for precision, fast in present.items() if fast]
 
 
 def _find_device(name: str) -> torch.device:
@@ -48,12 +63,6 @@ def _find_device(name: str) -> torch.device:
     if name.lower() not in present:
         raise FewlabelError(f"This machine has no device '{name}'. It has: {', '.join(present)}.")
     return torch.device(name.lower())
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @cache

@@ -1,15 +1,17 @@
 """The frozen part of a network: from stored pixels to what the trained part reads."""
 
-import hashlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+import xxhash
 from torch import Tensor, nn
 
 from fewlabel.errors import FewlabelError
+from fewlabel.networks import int8
 from fewlabel.networks.architecture import Architecture
 from fewlabel.networks.devices import Engine
 
@@ -35,13 +37,18 @@ def in_fixed_batches(function: Callable[[Tensor], Tensor], rows: Tensor, batch: 
 
 
 class Trunk(nn.Module):
-    """Resizes and normalises uint8 images, then runs the frozen stages, if there are any, in evaluation mode."""
+    """Resizes and normalises uint8 images, then runs the frozen stages, if there are any, in evaluation mode.
+
+    ``engine`` is the one in effect: int8 gives way to float32 where no layer is frozen that would gain by it.
+    """
 
     mean: Tensor
     std: Tensor
 
     def __init__(self, architecture: Architecture, stages: nn.Module | None, engine: Engine) -> None:
         super().__init__()
+        if engine.precision == "int8" and (stages is None or not int8.int8_layers(stages)):
+            engine = replace(engine, precision="float32")
         self.architecture, self.engine = architecture, engine
         self.stages = stages.to(engine.dtype) if stages is not None else None
         for name in ("mean", "std"):
@@ -66,15 +73,29 @@ class Trunk(nn.Module):
         """The output of frozen stages is rounded to float16 as the cache stores it, cached or not."""
         if self.stages is None:
             return self.normalised(images)
-        stages, limit = self.stages, torch.finfo(torch.float16).max
+        stages, limit = self._running, torch.finfo(torch.float16).max
         output = in_fixed_batches(lambda x: stages(self.normalised(x).to(self.engine.dtype)), images, self.batch)
         return output.float().clamp_(-limit, limit).half()
 
+    @torch.no_grad()
+    def blank_output(self) -> Tensor:
+        """An output of the right shape for one image, at a fraction of the cost of ``forward``'s whole batch."""
+        size = self.architecture.size
+        blank = torch.zeros(1, 3, size, size, device=self.engine.device)
+        return blank if self.stages is None else self.stages(blank.to(self.engine.dtype))
+
+    @cached_property
+    def _running(self) -> nn.Module:
+        """Made on first use and kept out of the state, which holds the weights as they came."""
+        assert self.stages is not None
+        return int8.in_int8(self.stages, self.architecture.size) if self.engine.precision == "int8" else self.stages
+
     @cached_property
     def fingerprint(self) -> str:
-        """Names everything that decides the output: weights, cut point, size, device kind and precision."""
-        described = self.architecture.model_dump_json(), self.stages, self.engine.device.type, self.engine.precision
-        digest = hashlib.sha256(repr(described).encode())
+        """Names everything that decides the output: weights, cut point, size, device kind, kernels and precision."""
+        arithmetic = int8.RECIPE if self.engine.precision == "int8" else self.engine.precision
+        described = self.architecture.model_dump_json(), self.stages, self.engine.device.type, arithmetic
+        digest = xxhash.xxh3_128(repr(described).encode())
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().flatten().view(torch.uint8).numpy())
         return digest.hexdigest()[:24]
