@@ -46,7 +46,7 @@ class Backbone:
         if self._tail is not None:
             self._tail.to(self.engine.device).eval()
         try:
-            self.width = self.pooled(self.trunk(torch.zeros(1, 3, size, size, device=self.engine.device))).shape[1]
+            self.width = self.pooled(self.trunk.blank_output()).shape[1]
         except RuntimeError as error:
             raise FewlabelError(f"The backbone cannot take RGB images of {size} px: {error}") from error
 

@@ -127,7 +127,7 @@ class Learner:
             tune=run.tune,
             inner_layers=run.inner_layers,
             width=backbone.width,
-            precision=backbone.engine.precision,
+            precision=backbone.trunk.engine.precision,
         )
         return Model(card, backbone.trunk, network, backbone.cache)
 

@@ -112,7 +112,9 @@ def _first_defaults(settings: Settings, listing: Listing, auto_method: bool) -> 
 
 
 def _backbone_defaults(settings: Settings, backbone: Backbone, listing: Listing) -> Settings:
-    size, engine = backbone.architecture.size, backbone.engine
+    size, engine = backbone.architecture.size, backbone.trunk.engine
+    if settings.run.dtype == "int8" and engine.precision != "int8":
+        raise FewlabelError("dtype=int8 needs a frozen transformer: use --tune head or last:N with one.")
     settings = settings.changed(size=size, device=str(engine.device), dtype=engine.precision)
     settings = settings.with_defaults(side=max(4, min(listing.natural_side, size)))
     if backbone.zero_shot is None:
