@@ -54,6 +54,15 @@ def test_a_folder_of_timm_weights_is_a_backbone(tmp_path):
     assert torch.allclose(nn.Sequential(*stages)(images), model(images), atol=1e-5)
 
 
+def test_weights_that_leave_a_layer_out_are_refused(tmp_path):
+    state = timm.create_model("test_resnet").state_dict()
+    del state["layer2.0.conv1.weight"]
+    save_file(state, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text(json.dumps({"architecture": "test_resnet"}))
+    with pytest.raises(FewlabelError, match=r"layer2\.0\.conv1\.weight"):
+        build_stages(describe(str(tmp_path), 32, 32), pretrained_weights(str(tmp_path)))
+
+
 def test_openai_clip_gets_the_activation_it_was_trained_with():
     assert "quickgelu" in describe("timm/vit_base_patch32_clip_224.openai", 128, 48).name
 

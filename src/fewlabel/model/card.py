@@ -5,7 +5,6 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
 from fewlabel.networks.architecture import Architecture, Precision
 
@@ -29,9 +28,6 @@ class Card(BaseModel, frozen=True, extra="forbid"):
     precision: Precision
     temperature: float = 1.0
     """Logits are divided by this before the softmax."""
-
-    def data_settings(self) -> DataSettings:
-        return DataSettings.model_validate(self.reading)
 
 
 def model_folder(path: Path) -> Path:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy import special
 from torch import Tensor
 
 from fewlabel import ranks
@@ -33,7 +32,7 @@ class Model:
         return self.card.classes
 
     def probabilities(self, images: Images) -> np.ndarray:
-        return special.softmax(self.logits(images).astype(np.float64) / self.card.temperature, axis=1)
+        return (torch.from_numpy(self.logits(images)).double() / self.card.temperature).softmax(1).numpy()
 
     def logits(self, images: Images, view: View | None = None, number: int = 0) -> np.ndarray:
         """Uncalibrated logits ``[images, classes]``, of the plain images or of a numbered draw of a view."""

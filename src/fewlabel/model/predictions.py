@@ -6,7 +6,7 @@ from typing import Any
 from fewlabel import ranks
 from fewlabel.data.inputs import BOX_COLUMNS, Inputs
 from fewlabel.model.opening import Predictor
-from fewlabel.progress import bar, say
+from fewlabel.progress import bar, counted, say
 
 _CHUNK = 128
 
@@ -33,4 +33,5 @@ def rows(model: Predictor, inputs: Inputs) -> Iterator[list[Any]]:
                 yield [key, *answer, *box, problem or None]
             advance(chunk.inputs)
     if unanswered:
-        say(f"{unanswered:,} of {len(inputs):,} images got no label. The column 'problem' says why.")
+        of = counted(len(inputs), "{n} image{|s}")
+        say(f"{unanswered:,} of {of} got no label. The column 'problem' says why.")

@@ -1,5 +1,6 @@
 """Saving a model to a folder that stands alone, and loading it without running any of its content."""
 
+import re
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -10,10 +11,12 @@ from fewlabel.errors import FewlabelError
 from fewlabel.files import replacing, write_text
 from fewlabel.model.card import CARD, WEIGHTS, model_folder, read_card
 from fewlabel.model.classifier import Model
-from fewlabel.networks.backbones import build_stages
+from fewlabel.networks.backbones import unfilled_stages
 from fewlabel.networks.devices import fast_precisions, find_engine
 from fewlabel.networks.network import Network
 from fewlabel.networks.trunk import Trunk, cut
+
+_LATER_STAGE = re.compile(r"(trunk(\.stages)+|network\.tail)\.[1-9]")
 
 
 def _parts(model: Model) -> nn.ModuleDict:
@@ -24,7 +27,13 @@ def save_model(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in _parts(model).state_dict().items()}
     with replacing(folder / WEIGHTS) as temporary:
-        save_file(tensors, temporary)
+        temporary.touch()
+        usual_mode = temporary.stat().st_mode
+        try:
+            save_file(tensors, temporary)  # which needs no copy in memory, but lets only the owner read the file
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+        temporary.chmod(usual_mode)
     write_text(folder / CARD, model.card.model_dump_json(indent=2) + "\n")
 
 
@@ -34,12 +43,19 @@ def load_model(path: Path, device: str = "auto", own: nn.Module | None = None) -
     card = read_card(folder)
     fast = fast_precisions(find_engine(device).device)
     engine = find_engine(device, card.precision if card.precision in fast else "float32")
-    frozen, tail = cut(build_stages(card.architecture, own=own), card.tune, card.inner_layers)
-    model = Model(card, Trunk(card.architecture, frozen, engine), Network(tail, card.width, len(card.classes), engine))
     try:
-        _parts(model).load_state_dict(load_file(folder / WEIGHTS))
+        saved = load_file(folder / WEIGHTS)
     except (SafetensorError, OSError) as error:
         raise FewlabelError(f"{folder / WEIGHTS} is damaged or missing: {error}") from error
+    try:
+        stages = unfilled_stages(card.architecture, own, divided=any(map(_LATER_STAGE.match, saved)))
+        frozen, tail = cut(stages, card.tune, card.inner_layers)
+        network = Network(tail, card.width, len(card.classes), engine)
+        model = Model(card, Trunk(card.architecture, frozen, engine), network)
+    except (TypeError, ValueError, RuntimeError, AssertionError) as error:
+        raise FewlabelError(f"{folder / CARD} describes no network that can be built: {error}") from error
+    try:
+        _parts(model).load_state_dict(saved)
     except RuntimeError as error:
         raise FewlabelError(f"The weights in {folder} do not fit the network: {str(error)[:300]}") from error
     return model

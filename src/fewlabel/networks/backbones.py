@@ -2,11 +2,13 @@
 
 import copy
 import json
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from fewlabel.errors import FewlabelError
 from fewlabel.networks.architecture import Architecture
@@ -76,6 +78,17 @@ def build_stages(
         return _timm_stages(architecture, weights)
 
 
+def unfilled_stages(architecture: Architecture, own: nn.Module | None, divided: bool) -> list[nn.Module]:
+    """``build_stages`` for saved weights to be loaded into. ``divided`` says whether it gave more than one stage."""
+    if architecture.name in SMALL_BACKBONES or architecture.name == OWN_MODULE:
+        return build_stages(architecture, own=own)
+    from fewlabel.networks.stages import divide
+
+    with torch.random.fork_rng(devices=[]), undrawn():
+        model = _timm_model(architecture, None)
+    return divide(model) if divided else [model]
+
+
 def _own_stages(own: nn.Module | None) -> list[nn.Module]:
     if own is None:
         raise FewlabelError(
@@ -87,25 +100,44 @@ def _own_stages(own: nn.Module | None) -> list[nn.Module]:
 
 
 def _timm_stages(architecture: Architecture, weights: Path | None) -> list[nn.Module]:
-    import timm
-
     from fewlabel.networks.stages import stages_of
+
+    with undrawn() if weights else nullcontext():
+        model = _timm_model(architecture, weights)
+    if missing := [name for name, values in model.named_parameters() if values.flatten()[:1].isnan().any()]:
+        raise FewlabelError(f"{weights} does not fit {architecture.name}: it has no values for {missing[0]}.")
+    try:
+        return stages_of(model, architecture.size)
+    except (RuntimeError, AssertionError) as error:
+        raise FewlabelError(f"{architecture.name} cannot take images of {architecture.size} px: {error}") from error
+
+
+def _timm_model(architecture: Architecture, weights: Path | None) -> nn.Module:
+    import timm
 
     # These would make timm read a file or a hub repository that the saved model's author chose.
     unsafe = {"checkpoint_path", "pretrained", "pretrained_cfg", "pretrained_cfg_overlay", "cache_dir"}
     if not timm.is_model(architecture.name) or unsafe & architecture.arguments.keys():
         raise FewlabelError(f"'{architecture.name}' is not an architecture that the installed timm can build.")
     arguments: dict[str, Any] = architecture.arguments | {"num_classes": 0}
-    model = timm.create_model(
+    return timm.create_model(
         architecture.name,
         pretrained=weights is not None,
         pretrained_cfg_overlay={"file": str(weights), "custom_load": False} if weights else None,
         **arguments,
     )
-    try:
-        return stages_of(model, architecture.size)
-    except (RuntimeError, AssertionError) as error:
-        raise FewlabelError(f"{architecture.name} cannot take images of {architecture.size} px: {error}") from error
+
+
+class undrawn(TorchFunctionMode):
+    """Within the block, new layers get NaN in place of random weights, which take far longer to draw than to load."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        tensor = args[0] if args else kwargs.get("tensor")
+        if isinstance(tensor, nn.Parameter) and func.__name__.endswith(("uniform_", "normal_", "erfinv_")):
+            tensor.detach().fill_(torch.nan)
+            return tensor
+        return func(*args, **kwargs)
 
 
 def reinitialise(module: nn.Module, seed: int) -> None:

@@ -37,7 +37,7 @@ def find_engine(device: str = "auto", precision: str = "auto") -> Engine:
     if found.type == "cpu":
         _keep_heap()
     if precision == "auto":
-        precision = "bfloat16" if "bfloat16" in fast_precisions(found) else "float32"
+        precision = fast_precisions(found)[0]
     elif precision == "int8" and precision not in fast_precisions(found):
         raise FewlabelError("dtype=int8 needs a CPU with AVX2 as the device. Use dtype=auto.")
     return Engine(found, cast(Precision, precision))

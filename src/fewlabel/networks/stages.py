@@ -16,12 +16,17 @@ def stages_of(model: nn.Module, size: int) -> list[nn.Module]:
     example = torch.linspace(-1, 1, 3 * size * size).view(1, 3, size, size)
     with torch.no_grad():
         expected = model.eval()(example)
-        stages = _transformer_stages(model) if type(model) is VisionTransformer else _sequential_stages(model)
+        stages = divide(model)
         try:
             same = torch.allclose(nn.Sequential(*stages).eval()(example), expected, rtol=1e-3, atol=1e-3)
         except (RuntimeError, TypeError, ValueError, NotImplementedError):  # its children are no chain
             same = False
     return stages if same else [model]
+
+
+def divide(model: nn.Module) -> list[nn.Module]:
+    """``stages_of`` without its proof that the stages compute what the model does."""
+    return _transformer_stages(model) if type(model) is VisionTransformer else _sequential_stages(model)
 
 
 def _sequential_stages(model: nn.Module) -> list[nn.Module]:

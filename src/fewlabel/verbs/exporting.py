@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fewlabel.cache_files import within_limit
 from fewlabel.clock import Clock
 from fewlabel.errors import FewlabelError, needing_extra
+from fewlabel.files import PathLike, guarded
 from fewlabel.ranks import refuse_several
 
 if TYPE_CHECKING:
     from torch import nn
 
 
+@within_limit()
 def export(
-    run: str | os.PathLike[str],
+    run: PathLike,
     *,
-    out: str | os.PathLike[str],
+    out: PathLike,
     small: bool = False,
     backbone: nn.Module | None = None,
     **settings: Any,
@@ -36,7 +38,6 @@ def export(
     with needing_extra("onnx", "Exporting"):
         import onnxruntime  # noqa: F401
         import onnxscript  # noqa: F401
-    from fewlabel.files import guarded
     from fewlabel.model.exporting import export_onnx
     from fewlabel.model.storage import load_model
     from fewlabel.networks.feature_cache import FeatureCache

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from fewlabel.cache_files import within_limit
+from fewlabel.files import PathLike, guarded
 
 if TYPE_CHECKING:
     from torch import nn
@@ -13,8 +15,6 @@ if TYPE_CHECKING:
     from fewlabel.data.listing import Source
     from fewlabel.data.settings import DataSettings
     from fewlabel.model.card import Card
-
-PathLike = str | os.PathLike[str]
 
 
 def predict(
@@ -34,7 +34,6 @@ def predict(
     from fewlabel import ranks
     from fewlabel.data.inputs import open_images
     from fewlabel.data.tables import write_rows
-    from fewlabel.files import guarded
     from fewlabel.model.opening import open_model
     from fewlabel.model.predictions import columns, rows
     from fewlabel.progress import say
@@ -55,6 +54,7 @@ def predict(
     return None
 
 
+@within_limit()
 def evaluate(
     model: PathLike, labelled: Source, *, device: str = "auto", backbone: nn.Module | None = None, **settings: Any
 ) -> dict[str, Any]:
