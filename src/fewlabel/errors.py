@@ -1,5 +1,6 @@
 """The one exception that users are meant to see."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,6 +15,5 @@ def needing_extra(extra: str, what: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise FewlabelError(
-            f'{what} needs {error.name}, which is not installed. In fewlabel\'s folder, run: pip install ".[{extra}]"'
-        ) from error
+        command = f'{sys.executable} -m pip install "fewlabel[{extra}]"'  # which adds to the installed fewlabel
+        raise FewlabelError(f"{what} needs {error.name}, which is not installed. Run: {command}") from error

@@ -1,5 +1,6 @@
 """Messages and progress bars, all on standard error."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,7 +10,8 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+# A notebook gets plain lines, as a log does: its live bars would need widgets.
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False)
 
 _LOG_INTERVAL = 20.0  # seconds between progress lines when standard error is a file or a pipe
 _diverted_to: ContextVar[TextIO | None] = ContextVar("diverted_to", default=None)
@@ -32,6 +34,12 @@ def diverted(log: TextIO) -> Iterator[None]:
         _diverted_to.reset(token)
 
 
+def counted(count: int, text: str) -> str:
+    """``{n}`` in the text becomes the count, and each ``{one|several}`` the form that goes with it."""
+    chosen = re.sub(r"\{([\w ]*)\|([\w ]*)\}", lambda forms: forms[1 if count == 1 else 2], text)
+    return chosen.replace("{n}", f"{count:,}")
+
+
 def finding_line(finding: Mapping[str, Any]) -> str:
     return finding["message"] + ("" if finding["action"] == "none" else f" Action: {finding['action']}.")
 
@@ -45,7 +53,7 @@ def duration(seconds: float) -> str:
 @contextmanager
 def bar(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Show progress with the time left. Yields a function that advances it by a count."""
-    if not (console.is_terminal or console.is_jupyter):
+    if not (console.is_terminal and console.file.isatty()):
         yield _logger(title, total, done)
         return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()

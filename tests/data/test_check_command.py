@@ -17,5 +17,6 @@ def test_check_reports_lists_and_overwrites_nothing(tmp_path):
     result = json.loads(check(tmp_path / "train", "--json", "--out", tmp_path / "left.csv").stdout)
     assert (result["counts"]["labelled"], result["findings"][0]["kind"]) == (6, "unreadable")
     assert read_table(tmp_path / "left.csv")["path"] == ["train/sad/broken.png"]
+    write(tmp_path / "left.csv", "my notes")
     again = check(tmp_path / "train", "--out", tmp_path / "left.csv")
-    assert (again.returncode, "exists already" in again.stderr) == (2, True)
+    assert (again.returncode, "not as fewlabel wrote it" in again.stderr) == (2, True)

@@ -7,10 +7,8 @@ from data.making import class_folders, excluded, found, labels, load, names, pic
 from hypothesis import given
 from hypothesis import strategies as st
 
+import fewlabel
 from fewlabel.data import copies
-from fewlabel.data.check import check_sources
-from fewlabel.data.listing import Sources
-from fewlabel.data.settings import DataSettings
 from fewlabel.data.splits import folds
 from fewlabel.data.tables import read_table
 from fewlabel.errors import FewlabelError
@@ -43,7 +41,7 @@ def test_each_fault_is_found_acted_on_and_listed(spoiled, tmp_path):
     assert (len(data.labelled), len(data.test)) == (9, 6)
     data.write_excluded(tmp_path / "excluded.csv")
     assert "train/sad/leak.png" in read_table(tmp_path / "excluded.csv")["path"]
-    assert check_sources(Sources([spoiled[0]], test=spoiled[1]), DataSettings(), 0) == data.findings
+    assert fewlabel.check(spoiled[0], test=spoiled[1])["findings"] == data.findings
     assert ".png" not in json.dumps(data.findings)
 
 

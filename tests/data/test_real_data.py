@@ -2,23 +2,17 @@
 
 from collections import Counter
 
-from data.making import found, listing, write
+from data.making import listing, write
 
-from fewlabel.data.check import checked_data
-from fewlabel.data.listing import Sources
-from fewlabel.data.settings import DataSettings
+import fewlabel
 from fewlabel.data.tables import read_table
 
 
 def test_fer2013s_known_faults_and_the_faces_table_as_its_test_set(real_data):
     root = next(real_data("fer2013").glob("**/train")).parent
-    counts = found(checked_data(Sources([root / "train"], test=root / "test"), DataSettings(), 0))
-    assert [counts[kind] for kind in ("exact_copies", "conflicting_labels", "blank", "test_copies")] == [
-        1236,
-        39,
-        11,
-        280,
-    ]
+    counts = {one["kind"]: one["count"] for one in fewlabel.check(root / "train", test=root / "test")["findings"]}
+    kinds = "exact_copies", "conflicting_labels", "blank", "test_copies"
+    assert [counts[kind] for kind in kinds] == [1236, 39, 11, 280]
     legend = next(real_data("faces").glob("**/legend.csv"))
     assert listing(root / "train", test=legend).counts.test == 12_749  # all but nine of contempt
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from data.making import class_folders, listing, load, names, picture, save, write
 
+import fewlabel
 from fewlabel.data import decoding, store
 from fewlabel.data.images import Images
 from fewlabel.data.inputs import load_labelled, open_images
@@ -34,7 +35,7 @@ def test_only_what_is_used_is_decoded_and_only_once(tmp_path, decodes):
     load(tmp_path)
     load(tmp_path)
     assert len(decodes) == 20
-    store.forget(tmp_path)
+    fewlabel.cache("clear", tmp_path)
     load(tmp_path)
     assert len(decodes) == 40
 
@@ -91,8 +92,8 @@ def test_an_interrupted_load_keeps_its_finished_segments(tmp_path, monkeypatch, 
 
 def test_two_processes_fill_one_store_and_neither_imports_torch(tmp_path):
     script = (
-        "import sys; from fewlabel.data import check, inputs, listing, settings;"
-        "data = check.checked_data(listing.Sources([sys.argv[1]]), settings.DataSettings(), 0);"
+        "import sys; from fewlabel.data import inputs, listing, settings;"
+        "data = listing.list_sources(listing.Sources([sys.argv[1]]), settings.DataSettings(), 0).load(16);"
         "print(data.labelled.pixels().sum(), 'torch' in sys.modules)"
     )
     command = [sys.executable, "-c", script, class_folders(tmp_path, 40)]

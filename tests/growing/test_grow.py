@@ -117,7 +117,7 @@ def test_a_killed_run_resumes_at_its_round_with_the_same_result(world, grown, tm
 
 
 def test_the_papers_mode_trusts_its_training_labels(world, tmp_path):
-    options = {"backbone": "lenet5", "steps": 30, "batch_size": 32, "rounds": 3, "views": 2, "class_quota": 40}
+    options = {"backbone": "tiny", "steps": 30, "batch_size": 32, "rounds": 3, "views": 2, "class_quota": 40}
     result = fewlabel.grow(world.given, labels_per_class=20, preset="paper", out=tmp_path, **options)
     assert result["precision"] | {"threshold": 0, "true": 0, "reason": ""} == {
         "asked": 0.99,

@@ -32,6 +32,14 @@ class Watched(Supervised):
         return super().loss(step)
 """
 
+# As people write scripts on Windows, where a spawned worker would run all of this again.
+UNGUARDED = """
+import multiprocessing, fewlabel
+multiprocessing.set_start_method("spawn")
+open("started", "x").close()
+fewlabel.study("study.toml", out="out", workers=2)
+"""
+
 
 class Setting:
     def __init__(self, folder, base):
@@ -70,8 +78,8 @@ def setting(base, tmp_path):
 
 
 def test_killing_the_study_stops_its_workers_at_a_checkpoint(setting, unbroken):
-    command = [sys.executable, "-m", "fewlabel", "study", setting.file, "--out", setting.out, "--workers", "2"]
-    with subprocess.Popen(command) as study:
+    (setting.folder / "script.py").write_text(UNGUARDED)
+    with subprocess.Popen([sys.executable, "script.py"], cwd=setting.folder) as study:
         try:
             setting.dawdling_process()
             workers = psutil.Process(study.pid).children()
@@ -103,17 +111,16 @@ def test_sigterm_checkpoints(setting, unbroken):
     assert setting.table() == unbroken
 
 
-def test_killing_a_dask_worker_loses_no_finished_run(setting, unbroken):
+def test_a_dask_worker_that_is_ended_saves_a_checkpoint_for_the_next(setting, unbroken):
     distributed = pytest.importorskip("distributed")
     with distributed.LocalCluster(
         n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", memory_limit=None
     ) as cluster:
         with ThreadPoolExecutor() as thread:
-            killed = thread.submit(lambda: setting.dawdling_process().kill())
+            killed = thread.submit(lambda: setting.dawdling_process().parent().terminate())
             fewlabel.study(setting.file, out=setting.out, scheduler=cluster.scheduler_address)
         killed.result()
-    assert setting.steps(0) == [0, 1, 2]
-    assert setting.steps(1) == [0, 1, 0, 1, 2]
+    assert setting.steps(0) == setting.steps(1) == [0, 1, 2]
     assert setting.table() == unbroken
 
 

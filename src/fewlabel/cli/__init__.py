@@ -1,6 +1,7 @@
 """The ``fewlabel`` command: option parsing and display around the public functions."""
 
 import io
+import signal
 import sys
 from contextlib import nullcontext, redirect_stdout
 
@@ -8,6 +9,7 @@ import typer
 
 from fewlabel.cli import caching, growing, inspecting, predicting, studies, training
 from fewlabel.errors import FewlabelError
+from fewlabel.files import explained
 from fewlabel.ranks import follows
 
 app = typer.Typer(
@@ -37,9 +39,18 @@ app.add_typer(caching.app, name="cache")
 
 def main() -> None:
     """A user's mistake exits with 2 and one message; so does a file that the system will not let us use."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's way to press Ctrl-C
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most scripts
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with redirect_stdout(io.StringIO()) if follows() else nullcontext():
             app(prog_name="fewlabel")
-    except (FewlabelError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        sys.exit(2)
+    except FewlabelError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {explained(error)}" if error.filename else str(error))
+
+
+def _fail(message: str) -> None:
+    typer.echo(f"Error: {message}", err=True)
+    sys.exit(2)

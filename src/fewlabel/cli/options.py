@@ -1,7 +1,6 @@
 """The options that several commands share."""
 
 import json
-import signal
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -69,8 +68,7 @@ def print_json(value: Any) -> None:
 
 @contextmanager
 def resumable() -> Iterator[None]:
-    """Treat a scheduler's SIGTERM as Ctrl-C, and say how to go on after either."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Say how to go on after Ctrl-C or SIGTERM."""
     try:
         yield
     except KeyboardInterrupt:

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
+from fewlabel.clock import off_the_clock
 from fewlabel.errors import FewlabelError, needing_extra
 
 _CONFIDENCE = 0.7
@@ -40,12 +41,13 @@ def _detect_with_yuface(bgr: np.ndarray) -> np.ndarray:
 def _opencv_detector() -> Callable[[np.ndarray], np.ndarray]:
     with needing_extra("faces", "--faces"):
         import cv2
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
-        weights = hf_hub_download(*_WEIGHTS)
-    except OSError as error:
-        raise FewlabelError(f"Cannot download the face detector {_WEIGHTS[0]}: {error}") from error
+        with off_the_clock():
+            weights = hf_hub_download(*_WEIGHTS, local_files_only=isinstance(try_to_load_from_cache(*_WEIGHTS), str))
+    except Exception as error:  # the hub's HTTP client has many unrelated exceptions
+        raise FewlabelError(f"Cannot download the face detector {_WEIGHTS[0]} from huggingface.co: {error}") from error
     network = cv2.FaceDetectorYN.create(weights, "", (320, 320), _CONFIDENCE)
 
     def detect_with_opencv(bgr: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 import polars as pl
 
+from fewlabel.progress import counted
+
 
 class Finding(TypedDict):
     """Safe to show to anyone: it names no file and no subject."""
@@ -31,10 +33,12 @@ class Ledger:
     findings: list[Finding] = field(default_factory=list)
     excluded: list[Exclusion] = field(default_factory=list)
 
-    def note(self, kind: str, count: int, message: str, action: str, value: float | None = None) -> None:
-        """Record a finding, unless there is nothing to tell. ``{n}`` in the message becomes the count."""
+    def note(
+        self, kind: str, count: int, message: str, action: str, value: float | None = None, names: str = ""
+    ) -> None:
+        """Record a finding, if there is anything to tell. The message is ``counted``; ``names`` end it as they are."""
         if count or value is not None:
-            text = message.replace("{n}", f"{count:,}")
+            text = counted(count, message) + (f": {names}." if names else "")
             self.findings.append(Finding(kind=kind, count=int(count), message=text, action=action))
         if value is not None:
             self.findings[-1]["value"] = round(float(value), 4)

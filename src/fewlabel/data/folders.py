@@ -1,5 +1,6 @@
 """What a folder's layout says about labels and splits."""
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -105,8 +106,8 @@ def _splits(root: Path, folders: dict[str, list[str]], tables: list[Path], setti
         return {}  # trains are a class in CIFAR-100, and in any set of vehicles
     training = next((top for top in named if SPLIT_WORDS[top.lower()] == "train"), others[0])
     held_out = next((top for top in named if top != training), None)
-    command = f"fewlabel train {tables[0] if tables else root / training}"
-    command += f" --test {root / held_out}" if held_out and not tables else ""
+    test = ["--test", root / held_out] if held_out and not tables else []
+    command = _train_command(tables[0] if tables else root / training, *test)
     raise _Ambiguous(
         f"{root} can be read two ways: {named[0]}/ looks like a split, but {others[0]}/ does not. Name the parts, as "
         f"in: {command}. If every folder is a class, add --set class_level=1."
@@ -154,11 +155,15 @@ def _with_table(root: Path, found: Catalogue, tables: list[Path], settings: Data
     if has_classes or len(readings) > 1 or found.rows["split"].is_not_null().any():
         raise _Ambiguous(
             f"{root} can be read two ways: its folders and {' and '.join(path.name for path in readings)} say "
-            f"different things. For the table's labels, run: fewlabel train {table}. For the folders', add "
+            f"different things. For the table's labels, run: {_train_command(table)}. For the folders', add "
             "--set class_level=1."
         )
     unlisted = found.rows.join(reading.rows, on="key", how="anti").with_columns(label=pl.lit(None, pl.String))
     return replace(reading, form=f"{reading.form} ({table.name})", rows=pl.concat([reading.rows, unlisted]))
+
+
+def _train_command(*arguments: object) -> str:
+    return shlex.join(["fewlabel", "train", *map(str, arguments)])
 
 
 def _tables_in(folder: Path) -> list[Path]:

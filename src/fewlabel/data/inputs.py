@@ -20,7 +20,7 @@ from fewlabel.data.screening import decoded, scorable
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.sources import Source, path_of, title_of
 from fewlabel.data.store import Store
-from fewlabel.progress import say
+from fewlabel.progress import finding_line, say
 
 BOX_COLUMNS = ("face", "x", "y", "width", "height")
 
@@ -105,6 +105,6 @@ def load_labelled(source: Source, classes: Sequence[str], settings: DataSettings
     survey.note_unusable([rows], ledger)
     rows = scorable(rows, "test", ledger)
     for finding in ledger.findings:
-        say(f"{finding['message']} Action: {finding['action']}.")
+        say(finding_line(finding))
     groups = copies.clusters(len(rows), np.concatenate([same_value(rows["hash"]), same_value(rows["subject"])]))
     return replace(labelled_images(rows, store, list(classes)), groups=groups)

@@ -39,7 +39,9 @@ def read_label_table(path: Path, settings: DataSettings, labels_needed: bool) ->
     if splits is not None:
         found["split"] = [SPLIT_WORDS[(word or "train").lower()] for word in words(splits)]
     for column in table.named("source"):
-        makers = (cell.strip().lower() for cell in table.cells(column))
+        # The rows that grow refused are its hardest, so a person's labels for them are no fair draw.
+        blank = "asked" if table.named("round") and table.named("problem") else "given"
+        makers = (cell.strip().lower() or blank for cell in table.cells(column))
         found["label_source"] = [maker if maker in ("asked", "model") else "given" for maker in makers]
         for sample in table.named("sampled"):
             found["sampled"] = [cell.strip() for cell in table.cells(sample)]

@@ -73,9 +73,9 @@ def one_row_each(rows: pl.DataFrame, role: str, ledger: Ledger) -> pl.DataFrame:
     several, disputed, tied = images.filter(pl.col("voters") > 1), images.filter("disputed"), images.filter("tied")
     if len(disputed):
         rate = len(disputed) / len(several)
-        message = f"Labels disagree on {{n}} of the {len(several):,} {role} images with several labels ({rate:.1%})."
+        message = f"Of the {role} images with several labels, {{n}} ({rate:.1%}) {{has|have}} labels that disagree."
         ledger.note("label_disagreement", len(disputed), message, "the majority's label is used", rate)
-    ledger.note("label_ties", len(tied), f"The labels of {{n}} {role} images are tied.", "set aside")
+    ledger.note("label_ties", len(tied), f"The labels of {{n}} {role} image{{|s}} are tied.", "set aside")
     ledger.exclude(tied, role, "its labels are tied")
 
     # Of the winning rows, one from a random sample says most, and an answer to a chosen question least.
@@ -93,7 +93,9 @@ def held_out(
     ledger.exclude(rows.filter(~HAS_LABEL), role, "it has no label")
     by_model = rows.filter(HAS_LABEL, ~BY_PERSON)
     ledger.exclude(by_model, role, "a model made its label")
-    ledger.note("model_labels", len(by_model), f"A model made the labels of {{n}} {role} images.", "not scored")
+    ledger.note(
+        "model_labels", len(by_model), f"A model made the label{{|s}} of {{n}} {role} image{{|s}}.", "not scored"
+    )
     rows = rows.filter(HAS_LABEL, BY_PERSON)
     if rows.is_empty():
         reason = "A model made all the labels" if len(by_model) else "There are no labels"
@@ -113,8 +115,8 @@ def held_out(
             "To score only the shared classes, add --set shared_classes=true."
         )
     ledger.exclude(strays, role, "the training data lacks its class")
-    message = f"{{n}} of {len(rows):,} {role} images are of classes that the training data lacks: {names}."
-    ledger.note("unknown_classes", len(strays), message, "not scored")
+    message = f"{{n}} of {len(rows):,} {role} images {{is of a class|are of classes}} that the training data lacks"
+    ledger.note("unknown_classes", len(strays), message, "not scored", names=names)
     return rows.filter(known)
 
 

@@ -56,10 +56,17 @@ class Listing:
     def fingerprint(self) -> str:
         """Changes when a file, a label or a split does."""
         digest = xxh3_128()
-        for rows in self._roles.labelled, self._roles.pool, self._roles.validation, self._roles.test:
-            facts = rows.select("key", "stamp", "label", "label_source", "sampled", "subject").sort("key")
-            digest.update(facts.write_csv().encode())
+        for rows in self._by_role().values():
+            digest.update(rows.sort("key").write_csv().encode())
         return digest.hexdigest()
+
+    def facts(self) -> pl.DataFrame:
+        """What is known of each image without decoding it, and the ``role`` that it is listed for."""
+        return pl.concat(rows.with_columns(role=pl.lit(role)) for role, rows in self._by_role().items())
+
+    def _by_role(self) -> dict[str, pl.DataFrame]:
+        facts = "key", "stamp", "label", "label_source", "sampled", "subject"
+        return {role: getattr(self._roles, role).select(facts) for role in ("labelled", "pool", "validation", "test")}
 
     @cached_property
     def natural_side(self) -> int:

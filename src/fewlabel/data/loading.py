@@ -160,11 +160,10 @@ def _groups(
         links.append(near[~generic[near].any(axis=1)])
         distinct = len(np.unique(copies.clusters(len(rows), np.concatenate(links))[:training]))
         count = rows["hash"].head(training).n_unique() - distinct
-        ledger.note(
-            "near_copies", count, "{n} training images are near copies of another.", "kept, in one fold with it"
-        )
-        message = "{n} labelled images look almost the same as most of their class. If they are frames of one "
-        message += "recording, an estimate from them is too high."
+        message = "{n} training {image is a near copy|images are near copies} of another."
+        ledger.note("near_copies", count, message, "kept, in one fold with it")
+        message = "{n} labelled {image looks|images look} almost the same as most of {its|their} class. If these are "
+        message += "frames of one recording, an estimate from them is too high."
         ledger.note("uniform_classes", int(generic[: len(parts[0])].sum()), message, "not treated as copies")
     return copies.clusters(len(rows), np.concatenate([*links, same_value(rows["subject"])]))
 

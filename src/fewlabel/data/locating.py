@@ -1,6 +1,7 @@
 """From the paths in a table to the files that they mean."""
 
 import os
+import shlex
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -57,8 +58,8 @@ def _find_rule(sample: list[str], places: list[list[Path]], table: Path) -> tupl
             if not best or (hits[best[0]] <= len(sample) / 2 and (cut or len(folders) > 1)):
                 continue
             if len(best) > 1:
-                listed = " and ".join(map(str, best[:4]))
-                raise FewlabelError(f"The paths in {table} fit {listed}. Say which with --images {best[0]}.")
+                listed, example = " and ".join(map(str, best[:4])), shlex.quote(str(best[0]))
+                raise FewlabelError(f"The paths in {table} fit {listed}. Say which with --images {example}.")
             return best[0], cut
     return None
 

@@ -1,6 +1,7 @@
 """One image, in whatever form it comes, to upright 8-bit grey or RGB pixels."""
 
 import io
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import simplejpeg
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from fewlabel.data import limits
+from fewlabel.files import replacing
 
 Raw = bytes | np.ndarray | Image.Image
 """The bytes of an image file, uint8 pixels ``[height, width]`` or ``[height, width, 3]``, or an open image."""
@@ -47,6 +49,11 @@ def to_pixels(raw: Raw, least_side: int) -> np.ndarray:
         raise
     except Exception as error:  # Pillow's decoders raise errors of many types on damaged files
         raise Unreadable(f"damaged image ({error})") from error
+
+
+def save_picture(path: Path, pixels: np.ndarray) -> None:
+    with replacing(path) as temporary:
+        Image.fromarray(pixels).save(temporary)
 
 
 def size_of(raw: Raw) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from fewlabel.errors import FewlabelError
 from fewlabel.files import cache_folder, replacing
 
 
@@ -14,6 +15,6 @@ def remembered(name: str, work_out: Callable[[], np.ndarray]) -> np.ndarray:
     with suppress(OSError, ValueError, EOFError):
         return np.load(path, allow_pickle=False)
     result = work_out()
-    with suppress(OSError), replacing(path) as temporary:  # a full disk costs only time
+    with suppress(FewlabelError), replacing(path) as temporary:  # a full disk costs only time
         np.save(temporary, result)
     return result

@@ -15,7 +15,7 @@ from fewlabel.data.shares import apart_from, cut_test_share, within_share
 from fewlabel.data.sources import Source, open_source, path_of, title_of
 from fewlabel.draws import generator
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import say
+from fewlabel.progress import counted, say
 
 DRAWABLE = (pl.col("label_source") == "given") & (pl.col("sampled") == "")
 """The rows that ``labels_per_class`` draws from. Answers to our own questions come on top of the draw."""
@@ -70,12 +70,12 @@ class Reader:
 def describe(found: Catalogue) -> str:
     rows = found.rows
     labelled = rows.filter(HAS_LABEL)
-    facts = [f"{rows['key'].n_unique():,} images"]
+    facts = [counted(rows["key"].n_unique(), "{n} image{|s}")]
     if classes := labelled["label"].n_unique():
         share = "" if len(labelled) == len(rows) else f"{labelled['key'].n_unique():,} labelled "
-        facts.append(f"{share}in {classes:,} {'class' if classes == 1 else 'classes'}")
+        facts.append(share + counted(classes, "in {n} class{|es}"))
     if subjects := rows["subject"].drop_nulls().n_unique():
-        facts.append(f"of {subjects:,} subjects")
+        facts.append(counted(subjects, "of {n} subject{|s}"))
     splits = ", ".join(f"{name} {count:,}" for name, count in sorted(rows["split"].drop_nulls().value_counts().rows()))
     return f"{found.form}: {', '.join(facts)}" + (f" ({splits})" if splits else "")
 

@@ -27,7 +27,7 @@ def decoded(rows: pl.DataFrame, store: Store, settings: DataSettings) -> pl.Data
     rows = store.add(rows).with_columns(readable=FINE)
     if not settings.skip_unreadable and len(failed := rows.filter(~FINE)):
         key, problem = failed.select("key", "problem").row(0)
-        raise FewlabelError(f"Cannot use {key}: {problem}. There are {len(failed):,} such, and skip_unreadable is off.")
+        raise FewlabelError(f"Cannot use {key}: {problem}. skip_unreadable is off, and {len(failed):,} cannot be used.")
     return rows
 
 

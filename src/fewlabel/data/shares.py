@@ -20,14 +20,16 @@ def cut_test_share(rows: pl.DataFrame, share: float, ledger: Ledger) -> pl.DataF
     rng = generator("test share")
     if rows["subject"].is_null().all():
         test = rows.with_columns(luck=rng.permutation(len(rows))).filter(within_share("luck", share)).drop("luck")
-        message = "{n} images were set aside for testing, one by one: no subjects are known (see --subject)."
+        message = (
+            "{n} {image was|images were} set aside for testing, one by one: no subjects are known (see --subject)."
+        )
     else:
         group = pl.coalesce("subject", "key")
         sizes = rows.group_by(group.alias("group")).len().sort("group")
         sizes = sizes[rng.permutation(len(sizes))]
         count = 1 + int(np.abs(sizes["len"].cum_sum().to_numpy() - share * len(rows)).argmin())
         test = rows.filter(group.is_in(sizes["group"].head(count).implode()))
-        message = f"{{n}} images, of {count:,} of the {len(sizes):,} subjects, were set aside for testing."
+        message = f"{{n}} image{{|s}}, of {count:,} of the {len(sizes):,} subjects, {{was|were}} set aside for testing."
     if emptied := sorted(set(rows["label"]) - set(apart_from(rows, test)["label"])):
         raise FewlabelError(f"test_share={share} leaves nothing to train on in the class '{emptied[0]}'.")
     ledger.note("test_share", len(test), message, "never trained on")

@@ -22,6 +22,7 @@ from fewlabel.data.scanning import IMAGE_ENDINGS
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.tables import IN_MEMORY, TABLE_ENDINGS
 from fewlabel.errors import FewlabelError
+from fewlabel.files import explained
 from fewlabel.sharing import shared
 
 
@@ -67,7 +68,8 @@ def _open(source: Source, path: Path | None, settings: DataSettings, labels_need
     try:
         found = read_memory(source) if path is None else _read_path(path, settings, labels_needed)
     except OSError as error:
-        raise FewlabelError(f"Cannot read {title_of(source)}: {error}") from error
+        reason = explained(error) if error.errno else error
+        raise FewlabelError(f"Cannot read {error.filename or title_of(source)}: {reason}") from error
     if found.rows.is_empty():
         raise FewlabelError(f"There are no images in {title_of(source)}.")
     found = _with_packs(found, settings)

@@ -5,7 +5,6 @@ processes need no lock to share the store, and a kill costs only the segment bei
 then their ``n`` thumbnails, then their ``n`` records.
 """
 
-import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -17,13 +16,12 @@ import numpy as np
 import polars as pl
 from xxhash import xxh3_64_hexdigest
 
-from fewlabel.cache_files import SOURCE_NOTE
+from fewlabel.cache_files import SOURCE_NOTE, allow_many_open_files
 from fewlabel.data.catalogue import Pack
 from fewlabel.data.decoding import THUMBNAIL, Decoded, decode
 from fewlabel.data.images import Images
 from fewlabel.data.pictures import NO_FACE, NO_MAIN_FACE
-from fewlabel.errors import FewlabelError
-from fewlabel.files import cache_folder, replacing, write_text
+from fewlabel.files import cache_folder, replacing, write_text, writing
 from fewlabel.progress import bar
 
 _VERSION = 3  # raise it whenever the same file would decode to other pixels
@@ -31,17 +29,11 @@ _RECORD = np.dtype([("stamp", "<u8"), ("hash", "<u8"), ("blank", "?"), ("problem
 _LASTING = ("", NO_FACE, NO_MAIN_FACE)  # any other problem may pass, and is cheap to meet again
 _SEGMENT_BYTES = 1 << 30
 _SEGMENT_SECONDS = 30.0
-_ABANDONED_SECONDS = 3600
 
 
 def source_folder(source: str) -> Path:
     """Where the store keeps what came from ``source``, a resolved path."""
     return cache_folder("images") / xxh3_64_hexdigest(source.encode())
-
-
-def forget(source: str | Path) -> None:
-    """Delete the decoded images of one source."""
-    shutil.rmtree(source_folder(str(Path(source).resolve())), ignore_errors=True)
 
 
 def stored_hashes(source: str | Path) -> np.ndarray:
@@ -68,26 +60,24 @@ class Store:
         self.packs, self.side, self.faces = packs, side, faces
         self._segments: list[_Segment] = []
         self._opened: set[Path] = set()
+        allow_many_open_files()
 
     def add(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Decode those of ``rows`` that are new. Adds the columns hash, blank, problem, segment and place."""
-        try:
-            for home in rows["home"].unique(maintain_order=True):
-                for path in sorted(self._folder(home).glob("*.images")):
+        for home in rows["home"].unique(maintain_order=True):
+            for path in sorted(self._folder(home).glob("*.images")):
+                with suppress(OSError, ValueError):  # cleared meanwhile, or cut short: its images are decoded again
                     self._open(path)
-            stamps = rows["stamp"].to_numpy()
+        stamps = rows["stamp"].to_numpy()
+        found, columns = self._look_up(stamps)
+        problems: dict[str, str] = {}
+        if not found.all():
+            new = rows.filter(~found).unique("key").sort("key")
+            _let_settle(new["changed"].to_numpy())
+            with bar("Decoding images", len(new)) as advance:
+                for (home,), part in new.group_by("home", maintain_order=True):
+                    problems |= self._decode(part, home, advance)
             found, columns = self._look_up(stamps)
-            problems: dict[str, str] = {}
-            if not found.all():
-                new = rows.filter(~found).unique("key").sort("key")
-                _let_settle(new["changed"].to_numpy())
-                with bar("Decoding images", len(new)) as advance:
-                    for (home,), part in new.group_by("home", maintain_order=True):
-                        problems |= self._decode(part, self._folder(home), advance)
-                        write_text(source_folder(home) / SOURCE_NOTE, home)
-                found, columns = self._look_up(stamps)
-        except OSError as error:
-            raise FewlabelError(f"Cannot write the image cache ({error}). FEWLABEL_CACHE moves it.") from error
         rows = rows.with_columns(**columns)
         if problems:
             rows = rows.with_columns(problem=pl.col("key").replace_strict(problems, default=pl.col("problem")))
@@ -108,14 +98,13 @@ class Store:
         if path in self._opened:
             return
         self._opened.add(path)
-        with suppress(FileNotFoundError, ValueError):  # cleared meanwhile, or cut short: its images are decoded again
-            count = int(path.name.partition("-")[0])
-            ends = np.cumsum([3 * self.side**2, 3 * THUMBNAIL**2, _RECORD.itemsize]) * count
-            if path.stat().st_size == ends[-1]:
-                pixels, thumbnails, records = np.split(np.asarray(np.memmap(path, mode="r")), ends[:-1])
-                pixels = pixels.reshape(count, self.side, self.side, 3)
-                thumbnails = thumbnails.reshape(count, THUMBNAIL, THUMBNAIL, 3)
-                self._segments.append(_Segment(pixels, thumbnails, records.view(_RECORD)))
+        count = int(path.name.partition("-")[0])
+        ends = np.cumsum([3 * self.side**2, 3 * THUMBNAIL**2, _RECORD.itemsize]) * count
+        pixels, thumbnails, records = np.split(np.asarray(np.memmap(path, mode="r", shape=ends[-1])), ends[:-1])
+        pixels = pixels.reshape(count, self.side, self.side, 3)
+        self._segments.append(
+            _Segment(pixels, thumbnails.reshape(count, THUMBNAIL, THUMBNAIL, 3), records.view(_RECORD))
+        )
 
     def _look_up(self, stamps: np.ndarray) -> tuple[np.ndarray, dict[str, pl.Series]]:
         nothing = np.zeros(1, _RECORD)  # what a stamp that is not in the store finds
@@ -132,7 +121,7 @@ class Store:
         series = {name: pl.Series(values) for name, values in {**columns, "place": at - starts[segment]}.items()}
         return found, {**series, "problem": pl.Series(_LASTING).gather(records["problem"][at])}
 
-    def _decode(self, rows: pl.DataFrame, folder: Path, advance: Callable[[int], None]) -> dict[str, str]:
+    def _decode(self, rows: pl.DataFrame, home: str, advance: Callable[[int], None]) -> dict[str, str]:
         """Write ``rows`` into new segments, and return the problems of those that could not be read."""
         keys, stamps = rows["key"].to_list(), rows["stamp"].to_numpy()
         problems: dict[str, str] = {}
@@ -147,11 +136,11 @@ class Store:
                 if len((part := _lasting(batch, stamps[span])).records):
                     yield part
 
-        folder.mkdir(parents=True, exist_ok=True)
-        _sweep(folder)
-        stream = batches()
+        stream, folder = batches(), self._folder(home)
         for first in stream:
-            self._open(_write_segment(folder, first, stream))
+            write_text(source_folder(home) / SOURCE_NOTE, home)
+            with writing(folder):
+                self._open(_write_segment(folder, first, stream))
         return problems
 
 
@@ -180,14 +169,6 @@ def _write_segment(folder: Path, first: _Segment, more: Iterator[_Segment]) -> P
             part = next(more, None) if file.tell() < _SEGMENT_BYTES and time.monotonic() < deadline else None
         file.writelines(block.tobytes() for block in (*thumbnails, *records))
     return unnamed.replace(folder / f"{sum(map(len, records))}-{unnamed.stem}.images")
-
-
-def _sweep(folder: Path) -> None:
-    """Delete what killed processes left half written."""
-    for path in folder.glob("*.partial"):
-        with suppress(OSError):
-            if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
-                path.unlink()
 
 
 def _let_settle(changed: np.ndarray) -> None:

@@ -17,7 +17,7 @@ import polars as pl
 
 from fewlabel.data import limits
 from fewlabel.errors import FewlabelError
-from fewlabel.files import replacing
+from fewlabel.files import explained, replacing
 
 TABLE_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json", ".parquet")
 IN_MEMORY = "memory:"
@@ -36,17 +36,12 @@ def write_table(path: Path, columns: Mapping[str, Sequence[Any] | np.ndarray]) -
 
 def write_rows(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """``write_table`` for rows that are made as they are written."""
-    folder = path.resolve().parent
-    relative = RelativePaths(folder)
+    relative = RelativePaths(path.resolve().parent)
     formats = [relative if name == "path" else _cell for name in header]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(map(_cell, header))
-            writer.writerows([form(value) for form, value in zip(formats, row, strict=True)] for row in rows)
-    except OSError as error:
-        raise FewlabelError(f"Cannot write {path}: {error.strerror}. Is it open in another program?") from error
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_cell, header))
+        writer.writerows([form(value) for form, value in zip(formats, row, strict=True)] for row in rows)
 
 
 class RelativePaths:
@@ -111,6 +106,8 @@ def read_grid(path: Path, delimiter: str | None = None) -> Grid:
             _refuse_above(path, count * width, limits.TABLE_CELLS, "cells")
     except FewlabelError:
         raise
+    except PermissionError as error:
+        raise FewlabelError(f"Cannot read the table {path}: {explained(error)}") from error
     except UnicodeDecodeError as error:
         raise FewlabelError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or as xlsx.") from error
     except (Exception, pl.exceptions.PanicException) as error:  # each format's library has errors of its own

@@ -57,7 +57,7 @@ def cross_fit(learner: Learner, task: Task, barred: np.ndarray, folder: Path, de
             title = f"part {place} of {len(numbers)}, "
             saved = _run_fold(learner, others, own, barred[inside], folder / f"fold-{fold}", title)
             save_arrays(file, saved)
-            say(f"Part {place} of {len(numbers)} has run its rounds and scored its {len(own):,} images.")
+            say(f"Part {place} of {len(numbers)} has run its rounds and scored its share of the images.")
         probabilities[inside], scores[inside] = saved["probabilities"], saved["scores"]
         provisional[:, inside] = saved["provisional"]
     return CrossFit(dealt, Judgement(probabilities, scores), provisional)

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from sklearn.manifold import TSNE
 
 from fewlabel.analysis.foreign import unit_features
 from fewlabel.data.images import Images
+from fewlabel.data.pictures import save_picture
 from fewlabel.draws import generator
 from fewlabel.growing.outcome import Outcome
 from fewlabel.growing.rounds import growth, true_precision
@@ -44,8 +44,7 @@ def _examples(task: Task, outcome: Outcome, rows: np.ndarray, run: Path, kind: s
     examples = []
     for number, (row, pixels) in enumerate(zip(rows, task.pool.pixels(rows), strict=True)):
         picture, label, truth = f"report_files/{kind}-{number}.png", outcome.added[row], task.hidden_labels[row]
-        (run / picture).parent.mkdir(exist_ok=True)
-        Image.fromarray(pixels).save(run / picture)
+        save_picture(run / picture, pixels)
         examples.append(
             {
                 "picture": picture,

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 from pathvalidate import sanitize_filename
-from PIL import Image
 
 from fewlabel.data.images import Images
 from fewlabel.data.loading import Data
+from fewlabel.data.pictures import save_picture
+from fewlabel.data.scanning import is_clutter
 from fewlabel.data.tables import write_rows, write_table
 from fewlabel.files import replacing
 from fewlabel.growing.outcome import Outcome
@@ -63,25 +64,25 @@ def write_class_folders(folder: Path, task: Task, added: np.ndarray) -> None:
     """Copy each labelled image to ``folder/<class>/``. Its name says who labelled it."""
     images = Images.join([task.labelled, task.pool.with_labels(added, "model")[added >= 0]])
     names = _folder_names(task.classes)
-    paths = []
     for row, (key, label, source) in enumerate(zip(images.keys, images.labels, images.label_sources, strict=True)):
         original = Path(key)
         name = original.name if original.is_file() else "image.png"
-        paths.append(target := folder / names[label] / sanitize_filename(f"{source}-labelled-{row}-{name[-150:]}"))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if not target.exists():
+        target = folder / names[label] / sanitize_filename(f"{source}-labelled-{row}-{name[-50:]}")
+        if target.exists():
+            continue
+        if original.is_file():
             with replacing(target) as temporary:
-                if original.is_file():
-                    shutil.copyfile(original, temporary)
-                else:
-                    Image.fromarray(images.pixels([row])[0]).save(temporary)
+                shutil.copyfile(original, temporary)
+        else:
+            save_picture(target, images.pixels([row])[0])
 
 
 def _folder_names(classes: list[str]) -> list[str]:
-    """Names that are safe on every system, and that stay distinct where case is ignored."""
+    """Names that are safe on every system, that scans do not skip, and that stay distinct where case is ignored."""
     names: list[str] = []
     for name in classes:
-        safe = sanitize_filename(name, "_", max_len=100).lstrip(".") or "_"
+        safe = sanitize_filename(name, "_", max_len=100).rstrip(". ") or "_"
+        safe = f"_{safe}" if is_clutter(safe) else safe
         while safe.casefold() in map(str.casefold, names):
             safe += "_"
         names.append(safe)

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from PIL import Image
 
 from fewlabel.data.catalogue import fetch
 from fewlabel.data.images import Images
-from fewlabel.data.pictures import to_pixels
+from fewlabel.data.pictures import save_picture, to_pixels
 from fewlabel.data.tables import RelativePaths, write_table
 from fewlabel.files import MARKER, guarded, write_text
 
@@ -50,8 +51,8 @@ class Questions:
         }
 
 
-def write_questions(questions: Questions, path: Path) -> None:
-    with guarded(path):
+def write_questions(questions: Questions, path: Path, inputs: Iterable[Path] = ()) -> None:
+    with guarded(path, inputs):
         (_write_tasks if path.suffix.lower() == ".json" else _write_table)(questions, path)
 
 
@@ -59,11 +60,10 @@ def _write_table(questions: Questions, path: Path) -> None:
     images, columns = questions.images, questions.columns()
     if not all(Path(key).is_file() for key in images.keys):  # a person cannot open "source#index"
         columns["preview"] = [f"{path.stem}_previews/{key:016x}.png" for key in images.hashes.tolist()]
+        write_text(path.parent / f"{path.stem}_previews" / MARKER, "")
         for row, name in enumerate(columns["preview"]):
-            if not (preview := path.parent / name).exists():
-                preview.parent.mkdir(exist_ok=True)
-                (preview.parent / MARKER).touch()
-                Image.fromarray(images.pixels([row])[0]).save(preview)
+            if not (path.parent / name).exists():
+                save_picture(path.parent / name, images.pixels([row])[0])
     write_table(path, columns)
 
 

@@ -21,7 +21,7 @@ from fewlabel.growing.settings import LONGER_FINAL_HEAD, grow_settings
 from fewlabel.growing.standing import untrained_features
 from fewlabel.growing.task import Task
 from fewlabel.model.classifier import Model
-from fewlabel.progress import say
+from fewlabel.progress import counted, say
 from fewlabel.recipes.estimate import HeldOut
 from fewlabel.recipes.learner import Fitted
 from fewlabel.recipes.run import Run, conclude, hold_out
@@ -37,7 +37,8 @@ def grow_labels(run: Run) -> dict[str, Any]:
     if not len(task.labelled):
         raise FewlabelError("A model made all of these labels. Growing needs labels that a person gave.")
     parts = "" if grow.calibration == "training" else f" in each of {run.learner.settings.run.folds} parts"
-    say(f"Growing: {len(task.pool):,} images to judge; rounds{parts}: up to {grow.rounds}; views: {grow.views}.")
+    images = counted(len(task.pool), "{n} image{|s}")
+    say(f"Growing: {images} to judge; rounds{parts}: up to {grow.rounds}; views: {grow.views}.")
     saved = folder.checkpoint("model").with_name("rounds")
     if grow.calibration == "training":
         outcome = by_training_labels(run.learner, task, run.data.validation, saved)

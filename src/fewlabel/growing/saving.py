@@ -12,7 +12,6 @@ from fewlabel.files import replacing
 
 
 def save_arrays(file: Path, arrays: Mapping[str, Any]) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
     with replacing(file) as temporary:
         np.savez(temporary, **arrays)
 

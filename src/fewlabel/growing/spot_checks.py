@@ -1,6 +1,5 @@
 """A person's check of a random sample of the added labels."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from fewlabel.data.tables import read_table
 from fewlabel.draws import derive_seed
 from fewlabel.errors import FewlabelError
 from fewlabel.growing.questions import Questions
-from fewlabel.growing.suggesting import Reopened
+from fewlabel.growing.task import Task
 
 _OUR_TABLES = DataSettings.model_validate({})
 
@@ -37,12 +36,11 @@ def added_in_checking_order(labels_file: Path) -> pl.DataFrame:
     return added.select("key", "label", "confidence")
 
 
-def questions(run: Path, added: pl.DataFrame, sources: Mapping[str, Any]) -> Questions:
-    """The run's sources are read again, since an image may have no file of its own."""
-    task = Reopened.of(run, sources).task
+def questions(task: Task, added: pl.DataFrame) -> Questions:
+    """The pictures come from the run's sources, since an image may have no file of its own."""
     row_of = {key: row for row, key in enumerate(task.pool.keys)}
     if lost := [key for key in added["key"] if key not in row_of]:
-        raise FewlabelError(f"{lost[0]} is no longer among the unlabelled images of {run}.")
+        raise FewlabelError(f"{lost[0]} is no longer among the run's unlabelled images.")
     guesses = class_numbers(added, task.classes).to_numpy()
     images = task.pool[[row_of[key] for key in added["key"]]]
     return Questions(task.classes, images, guesses, added["confidence"].fill_null(0).to_numpy())

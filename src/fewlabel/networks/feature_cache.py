@@ -4,6 +4,7 @@ import hashlib
 import time
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -40,14 +41,11 @@ class CachedView:
 
     def _open_new(self) -> None:
         for file in sorted(set(self._folder.glob("[0-9a-f]*.hashes.npy")) - self._opened):
-            self._open(file)
+            self._opened.add(file)
+            with suppress(OSError, ValueError, EOFError):  # damaged or deleted: its rows are computed again
+                self._add(np.load(file), np.load(_outputs_file(file), mmap_mode="r"))
 
-    def _open(self, hashes_file: Path) -> None:
-        self._opened.add(hashes_file)
-        try:
-            hashes, outputs = np.load(hashes_file), np.load(_outputs_file(hashes_file), mmap_mode="r")
-        except (OSError, ValueError, EOFError):  # damaged or deleted: its rows are computed again
-            return
+    def _add(self, hashes: np.ndarray, outputs: np.ndarray) -> None:
         self._places.update((key, (len(self._shards), row)) for row, key in enumerate(hashes.tolist()))
         self._shards.append(outputs)
 
@@ -90,12 +88,14 @@ class CachedView:
                 advance(len(chunk))
 
     def _save(self, hashes: np.ndarray, outputs: np.ndarray) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
         hashes_file = self._folder / f"{uuid.uuid4().hex}.hashes.npy"
         for file, array in ((_outputs_file(hashes_file), outputs), (hashes_file, hashes)):
             with replacing(file) as temporary:
                 np.save(temporary, array)
-        self._open(hashes_file)
+        with suppress(OSError):  # another command has trimmed the cache just now, so this shard stays in memory
+            outputs = np.load(_outputs_file(hashes_file), mmap_mode="r")
+        self._opened.add(hashes_file)
+        self._add(hashes, outputs)
 
     def read(self, hashes: np.ndarray) -> np.ndarray:
         """The float16 outputs for at least one image, all of them cached."""

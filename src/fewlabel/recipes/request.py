@@ -1,13 +1,16 @@
 """What the user asked for: options over a settings file, checked all at once."""
 
+import hashlib
 import inspect
 import os
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from pydantic import BaseModel
 from torch import nn
 
@@ -15,6 +18,7 @@ from fewlabel.algorithms.registry import METHODS, find_method
 from fewlabel.data.listing import Sources
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
+from fewlabel.files import PathLike, file_digest
 from fewlabel.networks.backbones import OWN_MODULE
 from fewlabel.networks.small import SMALL_BACKBONES
 from fewlabel.options import as_sources, validated
@@ -54,6 +58,12 @@ class Request:
         flat = settings.flat() | {"minutes": settings.run.minutes}
         return {key: flat.get(key) for key in sorted(self.values)}
 
+    def code(self) -> dict[str, str]:
+        """Digests of the user's own method and network, which the settings know only by name."""
+        method = _class_digest(self.own_method) if self.own_method else code_digest(self.values.get("method", ""))
+        network = None if self.own is None else _network_digest(self.own, self.settings().run.cached)
+        return {part: digest for part, digest in (("method", method), ("network", network)) if digest}
+
     def source_paths(self) -> dict[str, Any]:
         """The sources for a settings file, but for those that lie in memory."""
         named: dict[str, Any] = {}
@@ -68,7 +78,7 @@ class Request:
 
 
 def make_request(
-    options: Mapping[str, Any], config: str | os.PathLike[str] | None = None, extra: type[BaseModel] | None = None
+    options: Mapping[str, Any], config: PathLike | None = None, extra: type[BaseModel] | None = None
 ) -> Request:
     """``options`` holds sources and settings. One that is None is not given, and the others beat the file's."""
     given = {key: value for key, value in options.items() if value is not None}
@@ -89,6 +99,31 @@ def make_request(
     request = Request(sources, values, own, own_method, extra)
     request.settings()  # refuses bad ones before any work
     return request
+
+
+def code_digest(method: str) -> str | None:
+    """Of the file that a method is in, if it is named as ``file.py:Class``."""
+    file = method.rpartition(":")[0]
+    return file_digest(Path(file)) if file else None
+
+
+def _class_digest(method: type) -> str | None:
+    """Of its functions, since a notebook keeps the source of those but not of a class."""
+    with suppress(OSError):  # nor does a plain prompt keep any
+        sources = [inspect.getsource(part) for part in vars(method).values() if inspect.isfunction(part)]
+        return None if method in METHODS.values() else hashlib.sha256(repr(sources).encode()).hexdigest()
+    return None
+
+
+def _network_digest(network: nn.Module, frozen: bool) -> str:
+    """Weights count only where they are frozen: a script draws those of a new network afresh each time."""
+    layers = [(type(layer).__name__, getattr(layer, "stride", None)) for layer in network.modules()]
+    digest = hashlib.sha256(repr(layers).encode())
+    for tensor in (*network.parameters(), *network.buffers()):
+        digest.update(repr(tensor.shape).encode())
+        if frozen:
+            digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy())
+    return digest.hexdigest()
 
 
 def _default_tune(values: Mapping[str, Any]) -> str:

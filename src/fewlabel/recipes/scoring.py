@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from scipy import special
 
 from fewlabel.analysis.metrics import paired_difference, scores
 from fewlabel.analysis.verdict import verdict
 from fewlabel.data.images import Images
+from fewlabel.data.pictures import save_picture
 from fewlabel.model.classifier import Model
 
 _MISTAKES = 24
@@ -64,8 +64,7 @@ def _save_mistakes(scored: Scored, classes: list[str], run: Path) -> list[dict[s
     mistakes = []
     for number, (row, pixels) in enumerate(zip(surest, scored.images.pixels(surest), strict=True)):
         picture = f"report_files/mistake-{number}.png"
-        (run / picture).parent.mkdir(exist_ok=True)
-        Image.fromarray(pixels).save(run / picture)
+        save_picture(run / picture, pixels)
         label, predicted = classes[scored.images.labels[row]], classes[scored.probabilities[row].argmax()]
         mistakes.append(
             {"picture": picture, "label": label, "predicted": predicted, "confidence": float(confidence[row])}

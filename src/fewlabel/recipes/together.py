@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from fewlabel import ranks
 from fewlabel.clock import Clock
+from fewlabel.data.inventory import inventory
 from fewlabel.data.listing import Data, Listing
 from fewlabel.errors import FewlabelError
 from fewlabel.recipes.planning import Demand
@@ -23,7 +24,8 @@ def claimed(out: Path, request: Request, listing: Listing, clock: Clock) -> Iter
     with ExitStack() as stack:
         with team.apart():
             path = out if team.first else Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
-            folder = stack.enter_context(RunFolder(path, request.identity(), listing.fingerprint, listing.paths, clock))
+            folder = RunFolder(path, request.identity(), listing.fingerprint, listing.paths, clock, request.code())
+            stack.enter_context(folder)
         yield folder
 
 
@@ -31,7 +33,8 @@ def begin_together(request: Request, listing: Listing, folder: RunFolder, clock:
     """The first rank goes ahead, so that the others on its machine find the weights downloaded and images decoded."""
     team = ranks.current()
     with team.apart():
-        run = begin(request, listing, folder, clock, demand) if team.first else None
+        if run := begin(request, listing, folder, clock, demand) if team.first else None:
+            folder.bind(inventory(listing, run.data))
     plan = team.from_first(lambda: folder.plan)
     with team.apart():
         if run is None:

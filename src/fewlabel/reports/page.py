@@ -1,5 +1,6 @@
 """RUN/report.html: one page that opens offline and is safe to send alone."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from fewlabel.reports.summary import growth_lines
 
 NAMED_CLASSES = 16  # up to here the confusion matrix is a table with names and counts
 
+_SEAL = "\n<!-- digest "
 _SCORED_ON = {
     "test": "Test images",
     "validation": "Validation images",
@@ -26,8 +28,21 @@ def write_report(run: Path) -> Path:
     """Build the report from ``run/result.json``. The user's pictures stay in ``run/report_files``."""
     result = json.loads((run / "result.json").read_text(encoding="utf-8"))
     path = run / "report.html"
-    write_text(path, templates().get_template("report.html").render(_view(result)))
+    write_text(path, _sealed(templates().get_template("report.html").render(_view(result))))
     return path
+
+
+def is_edited(report: Path) -> bool:
+    """Whether a report is no longer as we wrote it. One from before the seal counts as ours if it looks it."""
+    if not report.exists():
+        return False
+    text = report.read_bytes().decode(errors="replace")
+    page, seal, _ = text.rpartition(_SEAL)
+    return text != _sealed(page) if seal else not ("<title>fewlabel report" in text and text.endswith("</html>"))
+
+
+def _sealed(page: str) -> str:
+    return f"{page}{_SEAL}{hashlib.sha256(page.encode()).hexdigest()[:16]} -->\n"
 
 
 def templates() -> jinja2.Environment:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fewlabel.progress import counted
+
 _TITLES = {
     "test": "Test accuracy",
     "validation": "Validation accuracy",
@@ -16,8 +18,9 @@ _CONDITIONS = {
 
 def score_line(title: str, scored: Mapping[str, Any]) -> str:
     low, high = scored["interval"]
+    images = counted(scored["count"], "{n} image{|s}")
     return (
-        f"{title}: {scored['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) on {scored['count']:,} images; "
+        f"{title}: {scored['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) on {images}; "
         f"balanced {scored['balanced_accuracy']:.1%}; always the commonest class {scored['majority_rate']:.1%}."
     )
 
@@ -37,9 +40,8 @@ def growth_lines(result: Mapping[str, Any]) -> list[str]:
     precision, counts = result["precision"], result["counts"]
     asked, guarantee = f"{100 * precision['asked']:g}%", precision["guarantee"]
     if counts["added"]:
-        lines = [
-            f"Added {counts['added']:,} model-made labels, {counts['added'] / counts['unlabelled']:.1%} of the pool."
-        ]
+        share = counts["added"] / counts["unlabelled"]
+        lines = [counted(counts["added"], "Added {n} model-made label{|s}") + f", {share:.1%} of the pool."]
         if guarantee != "none":
             lines[0] += f" At least {asked} of them are right, at about 95% confidence, {_CONDITIONS[guarantee]}."
     else:
@@ -53,11 +55,12 @@ def growth_lines(result: Mapping[str, Any]) -> list[str]:
     if precision.get("true") is not None:
         lines.append(f"By the hidden labels, {precision['true']:.1%} of the added labels are right.")
     if reach := precision.get("within_reach"):
-        lines.append(f"Within reach: a precision of {reach['precision']:g} would add about {reach['added']:,} labels.")
+        labels = counted(reach["added"], "{n} label{|s}")
+        lines.append(f"Within reach: a precision of {reach['precision']:g} would add about {labels}.")
     if size := precision.get("sample_size"):
         lines.append(
             f"To settle whether {asked} can be had, label the random sample of {size:,} images in to_label.csv, "
-            "and grow again with that file as a further labelled source."
+            "and grow again with that file as a further labelled source and a new --out."
         )
     if doubtful := precision.get("doubtful_classes"):
         lines.append(f"Nothing was added to classes whose guesses may be mostly wrong: {', '.join(doubtful)}.")
@@ -75,7 +78,7 @@ def spot_check_line(checked: Mapping[str, Any]) -> str:
         f"Their precision lies between {low:.1%} and {high:.1%} (exact 95% interval)."
     )
     if checked["skipped"]:
-        line += f" The interval allows for the {checked['skipped']:,} that were passed over."
+        line += counted(checked["skipped"], " The interval allows for the {n} that {was|were} passed over.")
     if checked["other_answers"]:
         line += f" Answers that name no class count as wrong: {checked['other_answers']:,}."
     return line

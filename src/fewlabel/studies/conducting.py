@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import duration, say
+from fewlabel.progress import counted, duration, say
 from fewlabel.studies.engines import Engine
 from fewlabel.studies.forecast import forecast
 from fewlabel.studies.jobs import Job
@@ -31,7 +31,8 @@ class Conductor:
         """Call within ``folder.claimed``."""
         groups, folder, total = self._waiting(), self.folder, len(self.jobs)
         done = total - sum(map(len, groups.values()))
-        say(f"{total:,} runs" + (f", of which {done:,} have already finished." if done else "."))
+        finished = counted(done, ", of which {n} {has|have} already finished") if done else ""
+        say(counted(total, "{n} run{|s}") + f"{finished}.")
         started, tasks = [], []
         for key, protocol in self._protocols(groups):
             if isinstance(protocol, Failure):
@@ -43,8 +44,8 @@ class Conductor:
                 arguments = following(job, protocol), folder.path, job.name, self._fingerprints[job.name]
                 tasks.append(self._task(perform, verbs[job.command], *arguments))
                 started.append(job)
-        with closing(self._engine(tasks)) as finished:  # type: ignore[type-var]
-            for place, outcome in finished:
+        with closing(self._engine(tasks)) as outcomes:  # type: ignore[type-var]
+            for place, outcome in outcomes:
                 self._note(started[place], outcome, done := done + 1)
                 with suppress(FewlabelError):  # open in a spreadsheet, say: the end of the study will tell
                     write_results(folder, result_rows(self.jobs, self.records))

@@ -1,6 +1,5 @@
 """Where a study's tasks run: in this process, in local processes, or on a Dask cluster."""
 
-import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,7 +10,7 @@ import torch
 
 from fewlabel.errors import FewlabelError, needing_extra
 from fewlabel.progress import say
-from fewlabel.studies.processes import Processes
+from fewlabel.studies.processes import Processes, in_child
 from fewlabel.studies.tasks import Failure, Task, release_shared
 
 Finished = Iterator[tuple[int, Any]]
@@ -69,7 +68,7 @@ def _on_dask(client: Any, tasks: Sequence[Task]) -> Finished:
 
     if tasks and not client.nthreads():
         say("Waiting for the Dask cluster's first worker.")
-    places = {client.submit(operator.call, task, pure=False, priority=-n): n for n, task in enumerate(tasks)}
+    places = {client.submit(in_child, task, pure=False, priority=-n): n for n, task in enumerate(tasks)}
     try:
         for future in as_completed(places, loop=client.loop):
             if future.cancelled():

@@ -6,7 +6,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from fewlabel.growing.planning import DEMAND, with_grow_defaults
@@ -45,11 +44,6 @@ class Job:
 
 def request_for(command: str, values: Mapping[str, Any]) -> Request:
     return with_grow_defaults(make_request(values, extra=GrowSettings)) if command == "grow" else make_request(values)
-
-
-def code_digest(method: str) -> str | None:
-    file = method.rpartition(":")[0]
-    return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None
 
 
 def digest(value: Any) -> str:

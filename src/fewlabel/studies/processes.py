@@ -26,7 +26,7 @@ _SERVE = f"from {__name__} import serve; serve()"
 class _Worker:
     def __init__(self, environment: dict[str, str]) -> None:
         # Several live progress bars would garble one terminal, so workers write lines.
-        self._environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TTY_COMPATIBLE": "0"} | environment
+        self._environment = {"TTY_COMPATIBLE": "0"} | environment
         self._process: Any = None
         self._dismissed = False
         self._starting = threading.Lock()
@@ -42,7 +42,7 @@ class _Worker:
                     [sys.executable, "-P", "-c", _SERVE],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    env=self._environment,
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | self._environment,
                 )
             with suppress(EOFError, OSError, ValueError, pickle.UnpicklingError):
                 pickle.dump(task, self._process.stdin)
@@ -98,6 +98,16 @@ class Processes:
         self._threads.shutdown(cancel_futures=True)
         for worker in self._workers:
             worker.wait()
+
+
+_assistant = _Worker({})
+_assisted = threading.Lock()
+
+
+def in_child(task: Task) -> Any:
+    """For a Dask worker, whose tasks run on threads that no signal reaches. When it dies, its child saves its work."""
+    with _assisted:
+        return _assistant.call(task)
 
 
 def serve() -> None:

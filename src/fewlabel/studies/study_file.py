@@ -1,6 +1,5 @@
 """Reading a study file: settings under their option names, a grid, and what the command line changes in them."""
 
-import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,10 +8,11 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from fewlabel.errors import FewlabelError
+from fewlabel.files import PathLike
 from fewlabel.options import validated
 
 READY = Path(__file__).with_name("ready")
-StudySource = str | os.PathLike[str] | Mapping[str, Any]
+StudySource = PathLike | Mapping[str, Any]
 
 
 class StudyFile(BaseModel, frozen=True, extra="forbid"):
@@ -101,7 +101,7 @@ def _plain_keys(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key.replace("-", "_"): value for key, value in values.items()}
 
 
-def _find(name: str | os.PathLike[str], folder: Path) -> Path:
+def _find(name: PathLike, folder: Path) -> Path:
     if (file := folder / Path(name).expanduser()).is_file():
         return file.resolve()
     if (ready := READY / f"{name}.toml") in READY.iterdir():

@@ -1,21 +1,16 @@
 """The folder of a study: its protocols, a record of each run, and the tables made from those."""
 
-import hashlib
 import json
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
+from fewlabel.claims import is_unused, locked
 from fewlabel.errors import FewlabelError
-from fewlabel.files import MARKER, replacing, write_text
+from fewlabel.files import MARKER, PARTIAL, file_digest, replacing, write_text
 
 FORMAT = 1
-_LOCK = ".fewlabel.lock"
-_LEFT_BY_A_KILL = re.compile(r"\.fewlabel\.lock|\.[0-9a-f]{12}\.partial")
 
 Record = dict[str, Any]
 
@@ -31,7 +26,6 @@ def read_record(study: Path, run: str) -> Record | None:
 
 
 def write_record(study: Path, run: str, record: Record) -> Record:
-    record_file(study, run).parent.mkdir(exist_ok=True)
     write_text(record_file(study, run), json.dumps(record, indent=2) + "\n")
     return record
 
@@ -49,7 +43,7 @@ class StudyFolder:
 
     def _saved_state(self) -> dict[str, Any]:
         path, marker = self.path, self.path / MARKER
-        if not path.exists() or (path.is_dir() and all(_LEFT_BY_A_KILL.fullmatch(f.name) for f in path.iterdir())):
+        if is_unused(path):
             return {"study_format": FORMAT, "protocols": {}, "written": {}}
         with suppress(OSError, ValueError, KeyError):
             state = json.loads(marker.read_text(encoding="utf-8"))
@@ -60,20 +54,14 @@ class StudyFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / _LOCK, blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise FewlabelError(f"Another study is running in {self.path}. Wait, or choose another --out.") from None
-        try:
+        with locked(self.path):
             self._state = self._saved_state()
             for name in self._state["written"]:
                 self._refuse_edited(name)
+            for leftover in self.path.glob(PARTIAL):
+                leftover.unlink()
             self._save()
             yield
-        finally:
-            lock.release()
 
     @property
     def protocols(self) -> dict[str, dict[str, Any]]:
@@ -86,27 +74,20 @@ class StudyFolder:
     def publish(self, name: str, write: Callable[[Path], object]) -> None:
         """Replace one of the study's outputs with what ``write`` puts at a path, unless someone has edited it."""
         present = self._refuse_edited(name)
-        try:
-            with replacing(self.path / name) as temporary:
-                write(temporary)
-                self._state["written"][name] = [present, _digest(temporary)]  # a kill may leave either
-                self._save()
-        except PermissionError as error:
-            raise FewlabelError(f"Cannot write {self.path / name}. Is it open in another program?") from error
+        with replacing(self.path / name) as temporary:
+            write(temporary)
+            self._state["written"][name] = [present, file_digest(temporary)]  # a kill may leave either
+            self._save()
 
     def publish_text(self, name: str, text: str) -> None:
         self.publish(name, lambda path: path.write_text(text, encoding="utf-8", newline=""))
 
     def _refuse_edited(self, name: str) -> str | None:
         file = self.path / name
-        present = _digest(file) if file.exists() else None
+        present = file_digest(file) if file.exists() else None
         if present and present not in self._state["written"].get(name, []):
             raise FewlabelError(f"{file} is not as fewlabel wrote it. Move it away, and run the same command again.")
         return present
 
     def _save(self) -> None:
         write_text(self.path / MARKER, json.dumps(self._state, indent=2) + "\n")
-
-
-def _digest(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()

@@ -13,8 +13,9 @@ from filelock import FileLock
 from fewlabel.errors import FewlabelError
 from fewlabel.files import MARKER
 from fewlabel.progress import diverted
+from fewlabel.recipes.request import code_digest
 from fewlabel.sharing import Shelf, sharing
-from fewlabel.studies.jobs import Job, code_digest
+from fewlabel.studies.jobs import Job
 from fewlabel.studies.study_folder import Record, is_finished, read_record, write_record
 
 Verb = Callable[..., dict[str, Any]]

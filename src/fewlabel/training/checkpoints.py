@@ -1,6 +1,5 @@
 """Atomic checkpoints, and stopping between steps when the user or a scheduler asks."""
 
-import pickle
 import signal
 import threading
 import time
@@ -43,7 +42,7 @@ class Checkpoint:
             return None
         try:
             return torch.load(self.path, map_location="cpu", weights_only=True)
-        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+        except Exception:  # torch raises errors of many types on a damaged file
             say(f"The checkpoint {self.path} is damaged, so this part of the run starts again.")
             return None
 
@@ -54,9 +53,11 @@ class Checkpoint:
     def save(self, done: int) -> None:
         start = time.monotonic()
         if self.path is not None and ranks.current().first:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(self.path) as temporary, temporary.open("wb") as file:
-                torch.save({"done": done} | {name: part.state_dict() for name, part in self.parts.items()}, file)
+                try:
+                    torch.save({"done": done} | {name: part.state_dict() for name, part in self.parts.items()}, file)
+                except RuntimeError as error:  # behind which torch hides a full disk
+                    raise (error.__context__ if isinstance(error.__context__, OSError) else error) from None
         self._due = time.monotonic() + max(_SHORTEST_INTERVAL, (time.monotonic() - start) / _SAVING_SHARE)
 
 

@@ -2,16 +2,14 @@
 
 import os
 import re
-import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from fewlabel.cache_files import PARTS, SOURCE_NOTE, cached_files, delete, shard_of, size_limit
+from fewlabel.cache_files import PARTS, SOURCE_NOTE, cached_files, delete, downloaded_files, shard_of, size_limit
 from fewlabel.errors import FewlabelError
-from fewlabel.files import cache_root
+from fewlabel.files import PathLike, cache_root
 from fewlabel.verbs.studying import located
-from fewlabel.verbs.training import PathLike
 
 
 def cache(action: str = "show", target: PathLike | None = None, *, scale: str | None = None) -> dict[str, Any]:
@@ -29,36 +27,25 @@ def cache(action: str = "show", target: PathLike | None = None, *, scale: str | 
 
 
 def _show() -> dict[str, Any]:
-    files = {part: cached_files(part) for part in PARTS}
+    files = {part: cached_files(part) for part in PARTS} | {"datasets": downloaded_files()}
     sources: dict[str, int] = {}
     for file in files["images"]:
         note = file.path.parents[1] / SOURCE_NOTE
         name = note.read_text(encoding="utf-8") if note.exists() else "(unnamed)"
         sources[name] = sources.get(name, 0) + file.size
     parts = {part: sum(file.size for file in found) for part, found in files.items()}
-    parts["datasets"] = sum(map(_size, _data_sets()))
     total = sum(parts.values())
     return {"folder": str(cache_root()), "bytes": total, "limit": size_limit(), "parts": parts, "sources": sources}
 
 
-def _data_sets() -> list[Path]:
-    """Those that we downloaded, which hold our mark of completion."""
-    from fewlabel.data.published.downloads import NAMES
-
-    folders = [cache_root() / "datasets" / name for name in NAMES]
-    return [folder for folder in folders if (folder / ".complete").exists() and not folder.is_symlink()]
-
-
-def _size(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
-
-
 def _clear_all() -> int:
     """The empty receipts of files that we wrote elsewhere stay: without them we could not replace those files."""
-    freed = sum(delete(cached_files(part)) for part in PARTS)
-    for folder in _data_sets():
-        freed += _size(folder)
-        shutil.rmtree(folder)
+    freed = sum(delete(cached_files(part)) for part in PARTS) + delete(downloaded := downloaded_files())
+    data_sets = cache_root() / "datasets"
+    for folder in sorted({folder for file in downloaded for folder in file.path.parents}, reverse=True):
+        if data_sets in folder.parents:
+            with suppress(OSError):
+                folder.rmdir()
     _remove_empty_folders()
     return freed
 
@@ -70,7 +57,8 @@ def _clear_source(source: str) -> int:
     from fewlabel.data.store import source_folder, stored_hashes
 
     path = Path(source).expanduser()
-    path = next((folder for folder in _data_sets() if folder.name == source and not path.exists()), path)
+    if not path.exists() and (named := cache_root() / "datasets" / source).is_dir():
+        path = named
     home = source_folder(str(path.resolve()))
     if not (ours := [file for file in cached_files("images") if home in file.path.parents]):
         raise FewlabelError(f"The cache holds nothing of {source}. 'fewlabel cache show' lists its sources.")

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fewlabel.cache_files import within_limit
 from fewlabel.clock import Clock
 from fewlabel.errors import FewlabelError
-from fewlabel.verbs.training import PathLike, carry_out
+from fewlabel.files import PathLike, refuse_unless_ours
+from fewlabel.verbs.training import carry_out
 
 if TYPE_CHECKING:
     from torch import nn
@@ -43,6 +44,7 @@ def grow(
     return result
 
 
+@within_limit()
 def suggest(
     run: PathLike,
     count: int,
@@ -60,16 +62,18 @@ def suggest(
     Sources and a network that the run got as Python objects must be passed again.
     """
     from fewlabel.growing.suggesting import Reopened, random_questions, useful_questions
+    from fewlabel.model.storage import load_model
+    from fewlabel.networks.feature_cache import FeatureCache
 
     _check_questions(count, out)
-    sources = {"labelled": labelled, "unlabelled": unlabelled, "backbone": backbone}
-    reopened = Reopened.of(Path(run), sources, whole_pool=random)
-    task, model = reopened.task, reopened.model(Path(run), device)
-    seed = reopened.settings.run.seed
+    reopened = Reopened.of(Path(run), {"labelled": labelled, "unlabelled": unlabelled}, whole_pool=random)
+    task, seed, model = reopened.task, reopened.seed, load_model(Path(run), device, backbone)
+    model = model.with_cache(FeatureCache(model.trunk))
     questions = random_questions(task, model, count, seed) if random else useful_questions(task, model, count)
-    return _ask(questions, out, "Then name it as a further labelled source in a new run.")
+    return _ask(questions, out, reopened.inputs, "Then name it as a further labelled source in a new run.")
 
 
+@within_limit()
 def spot_check(
     run: PathLike,
     *,
@@ -84,11 +88,12 @@ def spot_check(
     The interval also goes into the run's result and report. Sources that the run got as Python objects must be
     passed again to draw the sample.
     """
-    from fewlabel.files import write_text
+    from fewlabel.claims import locked
     from fewlabel.growing import spot_checks
-    from fewlabel.growing.suggesting import read_result
+    from fewlabel.growing.suggesting import Reopened
     from fewlabel.progress import say
-    from fewlabel.reports import write_report
+    from fewlabel.recipes.run_folder import read_result, write_result
+    from fewlabel.reports.page import is_edited, write_report
     from fewlabel.reports.summary import spot_check_line
 
     if (count is None) == (answers is None) or (answers is not None and out is not None):
@@ -98,13 +103,18 @@ def spot_check(
     if answers is None:
         assert count is not None
         _check_questions(count, out)
-        questions = spot_checks.questions(folder, added.head(count), {"labelled": labelled, "unlabelled": unlabelled})
-        return _ask(questions, out, "Then pass it to spot-check as --answers.")
+        reopened = Reopened.of(folder, {"labelled": labelled, "unlabelled": unlabelled})
+        questions = spot_checks.questions(reopened.task, added.head(count))
+        return _ask(questions, out, reopened.inputs, "Then pass it to spot-check as --answers.")
     result = read_result(folder)
     result["spot_check"] = checked = spot_checks.score_answers(added, Path(answers), result["classes"])
-    write_text(folder / "result.json", json.dumps(result, indent=2) + "\n")
-    write_report(folder)
     say(spot_check_line(checked))
+    with locked(folder):
+        write_result(folder, result)
+        if is_edited(folder / "report.html"):
+            say(f"{folder / 'report.html'} has been edited, so it is left as it is.")
+        else:
+            write_report(folder)
     return checked
 
 
@@ -113,17 +123,20 @@ def _check_questions(count: int, out: PathLike | None) -> None:
         raise FewlabelError("--count must be at least 1.")
     if out is not None and Path(out).suffix.lower() not in (".csv", ".json"):
         raise FewlabelError(f"--out {out} must end in .csv for a table, or in .json for Label Studio tasks.")
+    if out is not None:
+        refuse_unless_ours(Path(out))
 
 
-def _ask(questions: Questions, out: PathLike | None, afterwards: str) -> list[dict[str, Any]]:
+def _ask(questions: Questions, out: PathLike | None, inputs: list[Path], afterwards: str) -> list[dict[str, Any]]:
+    from fewlabel.data.labelling import listed
     from fewlabel.growing.questions import LABEL_STUDIO_SETUP, write_questions
-    from fewlabel.progress import say
+    from fewlabel.progress import counted, say
 
     if out is not None:
-        write_questions(questions, Path(out))
-        how = "Write each image's class into the column 'label', from the top down."
+        write_questions(questions, Path(out), inputs)
+        how = f"Write each image's class ({listed(questions.classes)}) into the column 'label', from the top down."
         if Path(out).suffix.lower() == ".json":
             how = f"Import it into Label Studio with this setup:\n{LABEL_STUDIO_SETUP}Export the answers as JSON."
-        say(f"Wrote {len(questions.images):,} images to {out}. {how} {afterwards}")
+        say(f"Wrote {counted(len(questions.images), '{n} image{|s}')} to {out}. {how} {afterwards}")
     columns = questions.columns()
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

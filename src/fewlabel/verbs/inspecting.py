@@ -3,38 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from fewlabel.cache_files import within_limit
+from fewlabel.files import PathLike, guarded
 
 if TYPE_CHECKING:
     from fewlabel.data.listing import Source
 
+_CHECKED_SIDE = 64  # enough to tell any two pictures apart
 
+
+@within_limit()
 def check(
     labelled: Source | Sequence[Source],
     *,
     unlabelled: Source | Sequence[Source] | None = None,
     validation: Source | None = None,
     test: Source | None = None,
-    out: str | Path | None = None,
+    out: PathLike | None = None,
     seed: int = 0,
     **settings: Any,
 ) -> dict[str, Any]:
     """Look for what would spoil a result. Returns ``classes``, ``counts``, ``findings`` and ``excluded``.
 
-    ``out`` names a new CSV file for the list of the images that a run would leave out.
+    ``out`` names a CSV file for the list of the images that a run would leave out.
     """
-    from fewlabel.data.check import checked_data
+    from fewlabel.data.listing import list_sources
     from fewlabel.data.settings import DataSettings
-    from fewlabel.errors import FewlabelError
     from fewlabel.options import as_sources, validated
 
-    if out is not None and Path(out).exists():
-        raise FewlabelError(f"{out} exists already. Name a new file with --out.")
     (reading,) = validated({key: value for key, value in settings.items() if value is not None}, [DataSettings])
-    data = checked_data(as_sources(labelled, unlabelled, validation, test), reading, seed)
-    if out is not None:
-        data.write_excluded(Path(out))
+    listing = list_sources(as_sources(labelled, unlabelled, validation, test), reading, seed)
+    with nullcontext() if out is None else guarded(Path(out), listing.paths):
+        data = listing.load(min(listing.natural_side, _CHECKED_SIDE))
+        if out is not None:
+            data.write_excluded(Path(out))
     parts = {"labelled": data.labelled, "unlabelled": data.pool, "validation": data.validation, "test": data.test}
     return {
         "classes": data.classes,

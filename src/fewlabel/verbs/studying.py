@@ -8,9 +8,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fewlabel.cache_files import within_limit
 from fewlabel.errors import FewlabelError
+from fewlabel.files import PathLike
 from fewlabel.verbs.growing import grow
-from fewlabel.verbs.training import PathLike, train
+from fewlabel.verbs.training import train
 
 if TYPE_CHECKING:
     from fewlabel.studies.conducting import Conductor
@@ -41,7 +43,6 @@ def study(
     Returns the content of ``summary.json``, with the rows of ``results.csv`` as ``runs``. A ``dry_run`` writes
     nothing, and returns ``runs`` with ``expected_seconds``.
     """
-    from fewlabel.cache_files import size_limit, trim
     from fewlabel.progress import say
     from fewlabel.ranks import refuse_several
     from fewlabel.studies.conducting import Conductor
@@ -52,7 +53,7 @@ def study(
     from fewlabel.studies.study_folder import StudyFolder
 
     refuse_several("A study")
-    described, cache_limit = read_study(file, scale, settings), size_limit()
+    described = read_study(file, scale, settings)
     grid = expand(described, located(data or {}), only or {})
     if grid.missing:
         needed = " ".join(f"--data {name}=FOLDER" for name in sorted(grid.missing))
@@ -65,10 +66,9 @@ def study(
         conductor = Conductor(grid.jobs, folder, engine)
         if dry_run:
             return conductor.rehearse()
-        with folder.claimed():
+        with within_limit(), folder.claimed():
             conductor.run({"train": train, "grow": grow})
             result = _conclude(conductor, described, published)
-    trim(cache_limit)
     if failed := result["failed"]:
         say(f"Runs that failed: {len(failed):,}. See {Path(out) / 'logs'}. The same command tries them again.")
     say(f"Results: {Path(out) / 'results.csv'}\nReport: {Path(out) / 'report.html'}")

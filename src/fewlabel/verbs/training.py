@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fewlabel.cache_files import within_limit
 from fewlabel.clock import Clock
+from fewlabel.errors import FewlabelError
+from fewlabel.files import PathLike
 
 if TYPE_CHECKING:
     from torch import nn
@@ -16,8 +18,6 @@ if TYPE_CHECKING:
     from fewlabel.recipes.planning import Demand
     from fewlabel.recipes.request import Request
     from fewlabel.recipes.run import Run
-
-PathLike = str | os.PathLike[str]
 
 
 def train(
@@ -47,40 +47,53 @@ def train(
     return carry_out(request, Path(out), clock, lambda run: conclude(run, train_model(run), hold_out(run)))
 
 
+@within_limit()
 def carry_out(
     request: Request, out: Path, clock: Clock, work: Callable[[Run], dict[str, Any]], demand: Demand | None = None
 ) -> dict[str, Any]:
     """Do ``work``, which returns a result, in a run folder: once, resumably, and with a report."""
     from fewlabel import ranks
-    from fewlabel.cache_files import size_limit, trim
     from fewlabel.data.listing import list_sources
     from fewlabel.progress import say
+    from fewlabel.recipes.run_folder import read_result, write_result
     from fewlabel.recipes.together import begin_together, claimed
     from fewlabel.reports import write_report
     from fewlabel.reports.summary import summary_lines
-    from fewlabel.sharing import is_sharing
 
-    settings, cache_limit = request.settings(), size_limit()
+    settings = request.settings()
     with ranks.joined() as team:
         listing = list_sources(request.sources, settings.data, settings.run.seed)
         with claimed(out, request, listing, clock) as folder:
             if team.from_first(lambda: folder.finished):
                 say(f"The run in {out} has already finished.")
             else:
-                folder.write_result(work(begin_together(request, listing, folder, clock, demand)))
+                result = work(begin_together(request, listing, folder, clock, demand))
+                write_result(folder.path, result | {"seconds": round(folder.seconds, 1)})
                 if team.first and not settings.run.scores_only:
                     write_report(out)
-                folder.finish()
-            result = team.from_first(folder.read_result)
+            folder.finish()
+            result = team.from_first(lambda: read_result(out))
     if not team.first:
         return result
     for line in summary_lines(result):
         say(line)
     if not settings.run.scores_only:
-        say(f"Model: {out / 'model'}\nReport: {out / 'report.html'}")
-    if not is_sharing():  # a study's next run needs what this one used
-        trim(cache_limit)
+        say(f"Model: {_model_note(out)}\nReport: {out / 'report.html'}")
     return result
+
+
+def _model_note(run: Path) -> str:
+    """A finished run is never written again, so one that has lost its model can only be repeated."""
+    from safetensors import SafetensorError, safe_open
+
+    from fewlabel.model.card import WEIGHTS, read_card
+
+    try:
+        with safe_open(run / "model" / WEIGHTS, "pt"):
+            read_card(run / "model")
+    except (FewlabelError, OSError, SafetensorError):
+        return "missing or damaged. The same command with another --out trains it again."
+    return str(run / "model")
 
 
 def demo(out: PathLike = "fewlabel-demo", *, seed: int = 0, **settings: Any) -> dict[str, Any]:

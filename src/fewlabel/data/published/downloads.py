@@ -5,8 +5,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from fewlabel.cache_files import DOWNLOADED
+from fewlabel.clock import off_the_clock
 from fewlabel.errors import FewlabelError
-from fewlabel.files import cache_folder
+from fewlabel.files import cache_folder, write_text, writing
 from fewlabel.progress import say
 
 TINY_IMAGENET = {"url": "http://cs231n.stanford.edu/tiny-imagenet-200.zip", "md5": "90528d7ca1a48142e341f4ef8d21d0de"}
@@ -48,13 +50,19 @@ NAMES: dict[str, Callable[[str], None]] = {
 def download(name: str) -> Path:
     """The folder of the named data set, which is fetched into the cache, and its checksum tested, the first time."""
     folder = cache_folder("datasets").resolve() / name
-    done = folder / ".complete"
-    with FileLock(folder.with_suffix(".lock")):
-        if not done.exists():
-            say(f"Downloading {name} into {folder}")
-            try:
-                NAMES[name](str(folder))
-            except (OSError, RuntimeError) as error:
-                raise FewlabelError(f"Cannot download {name}: {error}. Name a folder that holds it instead.") from error
-            done.touch()
+    if not (done := folder / DOWNLOADED).exists():
+        say(f"Downloading {name} into {folder}. This happens once, and is not counted in the time budget.")
+        with off_the_clock(), writing(folder), FileLock(folder.with_suffix(".lock")):
+            if not done.exists():
+                _fetch(name, folder)
     return folder
+
+
+def _fetch(name: str, folder: Path) -> None:
+    before = set(folder.rglob("*"))  # which may be the user's own
+    try:
+        NAMES[name](str(folder))
+    except (OSError, RuntimeError) as error:
+        raise FewlabelError(f"Cannot download {name}: {error}. Name a folder that holds it instead.") from error
+    made = [path for path in folder.rglob("*") if path not in before and path.is_file()]
+    write_text(folder / DOWNLOADED, "".join(f"{path.relative_to(folder).as_posix()}\n" for path in made))
