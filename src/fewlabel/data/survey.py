@@ -1,6 +1,7 @@
 """Counting what is wrong with the decoded images, for the findings."""
 
 import difflib
+import re
 
 import polars as pl
 
@@ -83,7 +84,9 @@ def note_rare_classes(labelled: pl.DataFrame, ledger: Ledger) -> None:
 
     def described(name: str) -> str:
         """A mistyped label makes a class of its own. Numbered classes resemble each other without any slip."""
-        close = difflib.get_close_matches(name, common, 1, 0.75) if counts[name] < 3 and name.isalpha() else []
+        close = (
+            difflib.get_close_matches(name, common, 1, 0.75) if counts[name] < 3 and not re.search(r"\d", name) else []
+        )
         return f"{name} ({counts[name]:,}" + (f", perhaps a slip for {close[0]})" if close else ")")
 
     message = f"Rare {{class|classes}}, beside the largest with {most:,} labels"

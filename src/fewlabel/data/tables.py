@@ -25,6 +25,7 @@ IN_MEMORY = "memory:"
 
 Grid = list[list[str]]
 
+_SAVE_AS = "Save it as 'CSV UTF-8', or as xlsx."
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
 
@@ -109,7 +110,7 @@ def read_grid(path: Path, delimiter: str | None = None) -> Grid:
     except PermissionError as error:
         raise FewlabelError(f"Cannot read the table {path}: {explained(error)}") from error
     except UnicodeDecodeError as error:
-        raise FewlabelError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or as xlsx.") from error
+        raise FewlabelError(f"{path} is not UTF-8 text. {_SAVE_AS}") from error
     except (Exception, pl.exceptions.PanicException) as error:  # each format's library has errors of its own
         raise FewlabelError(f"Cannot read the table {path}: {error}") from error
     for row in grid:
@@ -136,7 +137,7 @@ def _text_rows(path: Path, delimiter: str | None) -> Iterator[list[str]]:
     with path.open(encoding="utf-8-sig", newline="") as file:
         head = file.read(200_000)
         if "\0" in head:
-            raise UnicodeDecodeError("utf-8", b"", 0, 1, "binary data")
+            raise FewlabelError(f"{path} is not UTF-8 text: it holds NUL bytes. {_SAVE_AS}")
         file.seek(0)
         mark = delimiter or _delimiter(head, path)
         _refuse_many(path, rows=(b"\n", b"\r"), cells=(mark.encode(),))

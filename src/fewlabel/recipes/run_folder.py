@@ -1,5 +1,6 @@
 """The folder of one run: claimed, locked, resumed, and never taken from anyone else."""
 
+import io
 import json
 import shutil
 from collections.abc import Iterable
@@ -111,8 +112,9 @@ class RunFolder:
             raise FewlabelError(
                 f"{self.path} holds a run on other data: {change}. Undo that to resume it, or choose another --out."
             )
-        with replacing(self._inventory) as temporary, temporary.open("wb") as file:
-            images.write_parquet(file)
+        images.write_parquet(packed := io.BytesIO())  # since polars hides a full disk in an error of its own
+        with replacing(self._inventory) as temporary:
+            temporary.write_bytes(packed.getvalue())
         self._state["data"] = self._fingerprint
         self._save()
 

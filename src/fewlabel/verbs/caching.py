@@ -40,6 +40,8 @@ def _show() -> dict[str, Any]:
 
 def _clear_all() -> int:
     """The empty receipts of files that we wrote elsewhere stay: without them we could not replace those files."""
+    from fewlabel.progress import counted, say
+
     freed = sum(delete(cached_files(part)) for part in PARTS) + delete(downloaded := downloaded_files())
     data_sets = cache_root() / "datasets"
     for folder in sorted({folder for file in downloaded for folder in file.path.parents}, reverse=True):
@@ -47,6 +49,8 @@ def _clear_all() -> int:
             with suppress(OSError):
                 folder.rmdir()
     _remove_empty_folders()
+    if left := sum(len(cached_files(part)) for part in PARTS):
+        say(counted(left, "{n} file{|s} in the cache {is|are} read-only or in use, and {was|were} not deleted."))
     return freed
 
 
