@@ -1,6 +1,8 @@
+import os
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,8 @@ from fewlabel import FewlabelError
 from fewlabel.model import exporting
 
 pytest.importorskip("onnxscript")
-pytest.importorskip("onnxruntime")
+if find_spec("onnxruntime") is None:  # it is left for fewlabel to import, which turns its usage reports off
+    pytest.skip("needs onnxruntime", allow_module_level=True)
 
 
 @pytest.fixture(scope="module")
@@ -44,9 +47,25 @@ def test_the_file_names_no_folder_of_this_machine(folder):
     assert str(Path(fewlabel.__file__).parent).encode() not in content
 
 
-def test_predicting_from_it_does_not_import_torch(folder):
-    script = "import sys, fewlabel; fewlabel.predict('model.onnx', 'test'); print('torch' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=folder, text=True).strip() == "False"
+def test_predicting_from_it_imports_no_torch_and_turns_the_runtimes_usage_reports_off(folder):
+    script = (
+        "import os, sys, fewlabel; fewlabel.predict('model.onnx', 'test');"
+        "print('torch' in sys.modules, os.environ['ORT_DISABLE_TELEMETRY'])"
+    )
+    environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=folder, env=environment).split() == [
+        b"False",
+        b"1",
+    ]
+
+
+def test_a_file_cannot_take_its_weights_from_another(folder, tmp_path, monkeypatch):
+    import onnx
+
+    monkeypatch.chdir(tmp_path)
+    onnx.save(onnx.load(folder / "model.onnx"), "split.onnx", save_as_external_data=True, location="weights")
+    with pytest.raises(FewlabelError, match="damaged"):
+        fewlabel.predict("split.onnx", folder / "test")
 
 
 def test_the_documented_example_takes_a_picture_of_any_size(folder, monkeypatch):

@@ -1,25 +1,39 @@
 """Predicting from an exported ONNX file, without torch."""
 
+import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fewlabel.data.images import Images
 from fewlabel.errors import FewlabelError, needing_extra
 from fewlabel.model.card import parse_card
+from fewlabel.model.weights_in_place import split
 
 INPUT, OUTPUT = "images", "probabilities"
 CARD_KEY, CLASSES_KEY = "fewlabel", "classes"
 
 
-class Exported:
-    def __init__(self, path: Path) -> None:
-        with needing_extra("onnx", "An ONNX file"):
-            import onnxruntime
+def runtime() -> Any:
+    """The ``onnxruntime`` module, told not to report its use to its maker, as it otherwise does."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
 
+    return onnxruntime
+
+
+class Exported:
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        """``content`` stands in for a file that is not written yet."""
+        with needing_extra("onnx", "An ONNX file"):
+            onnxruntime = runtime()
+        options = onnxruntime.SessionOptions()
+        # A file is no folder, so the model cannot pull in other files as its weights.
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path))
         try:
-            # From bytes, so that the file cannot pull in others as its weights.
-            self._session = onnxruntime.InferenceSession(path.read_bytes(), providers=["CPUExecutionProvider"])
+            graph, self._matrices = split(memoryview(content) if content else np.memmap(path, mode="r").data)
+            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's exceptions share no base class
             raise FewlabelError(f"{path} is damaged, or is no ONNX file: {str(error)[:200]}") from error
         metadata = self._session.get_modelmeta().custom_metadata_map
@@ -37,4 +51,4 @@ class Exported:
     def run(self, pixels: np.ndarray) -> np.ndarray:
         """Short batches are padded, so that the same kernels give an image the same result in any company."""
         padded = np.pad(pixels, [(0, max(self._batch - len(pixels), 0)), (0, 0), (0, 0), (0, 0)])
-        return self._session.run([OUTPUT], {INPUT: padded})[0][: len(pixels)]
+        return self._session.run([OUTPUT], {INPUT: padded} | self._matrices)[0][: len(pixels)]

@@ -63,9 +63,11 @@ def export_onnx(model: Model, out: Path) -> float:
     for part in *graph.graph.node, *graph.graph.value_info, *graph.graph.initializer, *graph.graph.output, graph.graph:
         part.ClearField("metadata_props")  # the exporter's stack traces name folders of this machine
     onnx.helper.set_model_props(graph, {CARD_KEY: model.card.model_dump_json(), CLASSES_KEY: json.dumps(model.classes)})
+    content = graph.SerializeToString()
+    difference = _check(model, Exported(out, content))
     with replacing(out) as temporary:
-        temporary.write_bytes(graph.SerializeToString())
-        return _check(model, Exported(temporary))
+        temporary.write_bytes(content)
+    return difference
 
 
 def _in_float32(model: Model) -> Model:

@@ -36,7 +36,9 @@ def export(
     if settings and not small:
         raise FewlabelError(f"{', '.join(settings)} would do nothing without --small.")
     with needing_extra("onnx", "Exporting"):
-        import onnxruntime  # noqa: F401
+        from fewlabel.model.exported import runtime
+
+        runtime()
         import onnxscript  # noqa: F401
     from fewlabel.model.exporting import export_onnx
     from fewlabel.model.storage import load_model
