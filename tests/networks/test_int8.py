@@ -77,13 +77,22 @@ def test_int8_is_refused_where_it_cannot_run(monkeypatch):
         find_engine("cpu", "int8")
 
 
+@torch.no_grad()
+def test_a_tail_behind_an_int8_trunk_predicts_in_int8():
+    frozen, tail = cut(build_stages(WIDE), "last:1")
+    rounded = Trunk(WIDE, frozen, find_engine("cpu", "int8"))
+    tokens = rounded(pictures(4)).float()
+    assert 1e-3 < error(rounded.for_inference(tail)(tokens), tail(tokens)) < 0.03
+    assert trunk("float32", "last:1").for_inference(tail) is tail
+
+
 def test_a_run_in_int8_saves_float_weights_and_predicts_as_it_scored(tmp_path):
     (backbone := tmp_path / "backbone").mkdir()
     save_file(timm.create_model("test_vit", **ARGUMENTS, img_size=32).state_dict(), backbone / "model.safetensors")
     config = {"architecture": "test_vit", "model_args": ARGUMENTS, "pretrained_cfg": {"input_size": [3, 32, 32]}}
     (backbone / "config.json").write_text(json.dumps(config))
     train, test, run = write_shapes(tmp_path / "train", 6), write_shapes(tmp_path / "test", 4, seed=1), tmp_path / "run"
-    options = QUICK | {"backbone": str(backbone), "size": 32, "tune": "head", "steps": 10, "dtype": "int8"}
+    options = QUICK | {"backbone": str(backbone), "size": 32, "tune": "last:1", "steps": 4, "dtype": "int8"}
     fewlabel.train(train, test=test, out=run, **options)
 
     assert json.loads((run / "model" / "model.json").read_text())["precision"] == "int8"

@@ -1,11 +1,13 @@
 """A trained model, and the one route from images to its predictions."""
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fewlabel import ranks
 from fewlabel.augment.views import Plain, View
@@ -55,6 +57,11 @@ class Model:
     def _batch(self) -> int:
         return _HEAD_BATCH if self.network.head_only else self.trunk.batch
 
+    @cached_property
+    def _tail(self) -> nn.Module:
+        """As it was when this model first predicted."""
+        return self.network.tail if self.network.head_only else self.trunk.for_inference(self.network.tail)
+
     def _shared_out(
         self, finish: Callable[[Tensor], np.ndarray], images: Images, view: View, number: int
     ) -> list[np.ndarray]:
@@ -74,5 +81,7 @@ class Model:
     @torch.no_grad()
     def _features(self, images: Images, view: View, number: int) -> Iterator[Tensor]:
         network = self.network.eval()
+        if self._tail is not network.tail:
+            network = copy.deepcopy(network, {id(network.tail): self._tail})
         for output in trunk_outputs(self.trunk, self.cache, images, self._batch, view, number):
             yield in_fixed_batches(lambda rows: network.features(network.prepare(rows)), output, self._batch)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 Precision = Literal["float32", "bfloat16", "int8"]
-"""``int8`` is for a frozen transformer's matrix products. All else is then in float32."""
+"""``int8`` is for a frozen transformer's matrix products, and a trained tail's when it predicts."""
 
 
 class Architecture(BaseModel, frozen=True, extra="forbid"):

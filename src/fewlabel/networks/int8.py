@@ -1,4 +1,4 @@
-"""Frozen transformer blocks with their matrix products in 8-bit integers, which AVX2 does twice as fast as floats.
+"""Transformer blocks for inference, with products of 8-bit integers, which AVX2 does twice as fast as floats.
 
 Each token is scaled by its own range, so no image affects another. Everything between the products stays in float32.
 """
@@ -26,12 +26,11 @@ def int8_layers(stages: nn.Module) -> list[nn.Linear]:
 
 
 @torch.no_grad()
-def in_int8(stages: nn.Module, size: int) -> nn.Module:
-    """A copy in int8, or the stages themselves if rounding would drown what they compute.
+def in_int8(stages: nn.Module, examples: Tensor) -> tuple[nn.Module, Tensor]:
+    """A copy in int8 that is fitted to these inputs, and the stages' own output for them.
 
-    It is fitted and checked on made-up pictures, so that it depends on the weights alone.
+    If rounding would drown what the stages compute, they are given back as they are.
     """
-    pictures = _clouds(max(_EXAMPLE_PIXELS // size**2, _LEAST_EXAMPLES), size)
     replacements: dict[int, nn.Module] = {}
 
     def fit(layer: nn.Linear, inputs: tuple[Tensor, ...]) -> None:
@@ -39,17 +38,18 @@ def in_int8(stages: nn.Module, size: int) -> nn.Module:
 
     hooks = [layer.register_forward_pre_hook(fit) for layer in int8_layers(stages)]
     try:
-        expected = stages(pictures)
+        expected = stages(examples)
     finally:
         for hook in hooks:
             hook.remove()
     rounded = copy.deepcopy(stages, replacements)  # which takes the replacements for copies that it has made
-    noise = (rounded(pictures) - expected).var(0).sum() / expected.var(0).sum()
-    return rounded if noise <= _MOST_NOISE else stages
+    noise = (rounded(examples) - expected).var(0).sum() / expected.var(0).sum()
+    return rounded if noise <= _MOST_NOISE else stages, expected
 
 
-def _clouds(count: int, size: int) -> Tensor:
-    """Normalised pictures with detail at every scale, as photographs have."""
+def clouds(size: int) -> Tensor:
+    """Normalised pictures with detail at every scale. They are made up, so that a fit depends on the weights alone."""
+    count = max(_EXAMPLE_PIXELS // size**2, _LEAST_EXAMPLES)
     draws, pictures = torch.Generator().manual_seed(0), torch.zeros(count, 3, size, size)
     for side in 2, 4, 8, 16, 32, 64:
         grey, colour = (torch.randn(count, channels, side, side, generator=draws) for channels in (1, 3))

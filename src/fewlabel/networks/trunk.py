@@ -76,7 +76,8 @@ class Trunk(nn.Module):
         """The output of frozen stages is rounded to float16 as the cache stores it, cached or not."""
         if self.stages is None:
             return self.normalised(images)
-        stages, limit = self._running, torch.finfo(torch.float16).max
+        stages = self._in_int8[0] if self.engine.precision == "int8" else self.stages
+        limit = torch.finfo(torch.float16).max
         output = in_fixed_batches(lambda x: stages(self.normalised(x).to(self.engine.dtype)), images, self.batch)
         return output.float().clamp_(-limit, limit).half()
 
@@ -87,11 +88,15 @@ class Trunk(nn.Module):
         blank = torch.zeros(1, 3, size, size, device=self.engine.device)
         return blank if self.stages is None else self.stages(blank.to(self.engine.dtype))
 
+    def for_inference(self, tail: nn.Module) -> nn.Module:
+        """A tail that reads this trunk's output and is no longer trained: behind an int8 trunk, a copy in int8."""
+        return int8.in_int8(tail.eval(), self._in_int8[1])[0] if self.engine.precision == "int8" else tail
+
     @cached_property
-    def _running(self) -> nn.Module:
+    def _in_int8(self) -> tuple[nn.Module, Tensor]:
         """Made on first use and kept out of the state, which holds the weights as they came."""
         assert self.stages is not None
-        return int8.in_int8(self.stages, self.architecture.size) if self.engine.precision == "int8" else self.stages
+        return int8.in_int8(self.stages, int8.clouds(self.architecture.size))
 
     @cached_property
     def fingerprint(self) -> str:
