@@ -13,6 +13,7 @@ from torch import Tensor
 
 from fewlabel.data.names import plain_name
 from fewlabel.files import cache_folder, replacing
+from fewlabel.networks.backbones import undrawn
 from fewlabel.networks.weights import CLIP_CONFIG, CLIP_WEIGHTS, hub_file
 
 _TEMPLATES = ("a photo of a {}.", "a photo of {}.", "a close-up photo of a {}.", "an image of {}.")
@@ -81,7 +82,7 @@ class ZeroShot:
         tokenizer = SimpleTokenizer()
         length = min(max(len(tokenizer.encode(prompt)) for prompt in prompts) + 2, config["text_cfg"]["context_length"])
         # Attention is causal, so a context cut to the longest prompt gives the same result in a fraction of the time.
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), undrawn():
             tower = TextTransformer(
                 **config["text_cfg"] | {"context_length": length},
                 output_dim=config["embed_dim"],

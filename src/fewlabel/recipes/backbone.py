@@ -15,6 +15,7 @@ from fewlabel.networks.backbones import build_stages, pretrained_weights, reinit
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
 from fewlabel.networks.network import Network
+from fewlabel.networks.positions import centre_positions
 from fewlabel.networks.trunk import Trunk, cut
 from fewlabel.recipes.settings import Settings
 
@@ -35,6 +36,8 @@ class Backbone:
         weights = None if self._scratch else pretrained_weights(run.backbone)
         self.pretrained = weights is not None
         self._stages = build_stages(architecture, weights, settings.own)
+        if weights is not None and self.zero_shot is not None:
+            centre_positions(self._stages[0], weights)
         self.divide(run.tune, run.inner_layers)
 
     def divide(self, tune: str, inner_layers: int) -> None:
