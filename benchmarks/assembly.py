@@ -20,9 +20,11 @@ def as_images(pixels):
     return Images.unlabelled(rows.astype(str), rows.astype(np.uint64), pixels.shape[1], [pixels], 0 * rows, rows)
 
 
-def trainer(name, stages, labelled, labels, pool, *, precision="float32", size=None, own=None, **settings):
+def trainer(
+    name, stages, labelled, labels, pool, *, device="cpu", precision="float32", size=None, own=None, **settings
+):
     """``labelled`` and ``pool`` are uint8 [N, H, W, 3]. ``own`` holds the method's settings."""
-    engine, training, size = find_engine("cpu", precision), TrainingSettings(**settings), size or pool.shape[1]
+    engine, training, size = find_engine(device, precision), TrainingSettings(**settings), size or pool.shape[1]
     tail, shares = torch.nn.Sequential(*stages), torch.from_numpy(np.bincount(labels) / len(labels)).float()
     with torch.no_grad():
         width = tail.eval()(torch.zeros(1, 3, size, size)).shape[1]

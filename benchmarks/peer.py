@@ -1,4 +1,4 @@
-"""Loads semilearn 0.3.2, the peer of the benchmarks, on a CPU. Install it apart, and pass that folder as --peer:
+"""Loads semilearn 0.3.2, the peer of the benchmarks. Install it apart, and pass that folder as --peer:
 
 pip install --no-deps --target PEER semilearn==0.3.2 progress ruamel.yaml
 """
@@ -33,8 +33,8 @@ class _StandIns(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         module.__getattr__ = lambda name: getattr(object(), name) if name.startswith("__") else mock.MagicMock
 
 
-def load(folder):
-    """Import and return semilearn. It moves every batch to CUDA, so that call is made to do nothing."""
+def load(folder, device="cpu"):
+    """Import and return semilearn. It moves every batch to CUDA, so on a CPU that call is made to do nothing."""
     warnings.simplefilter("ignore", FutureWarning)
     warnings.filterwarnings("ignore", message=".*CUDA.*")
     sys.path.append(str(folder))
@@ -42,7 +42,9 @@ def load(folder):
     import semilearn
 
     sys.meta_path.remove(stand_ins)
-    torch.Tensor.cuda = lambda tensor, *_, **__: tensor
+    if device == "cpu":
+        torch.Tensor.cuda = lambda tensor, *_, **__: tensor
+    torch.backends.cudnn.benchmark = True  # as its training script has it
     return semilearn
 
 

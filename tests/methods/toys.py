@@ -48,7 +48,7 @@ def parts(
 ):
     """The arguments of ``Trainer`` and ``fit``. With ``sure``, some predictions are confident from the start."""
     torch.manual_seed(0)
-    kind, engine = find_method(method), find_engine("cpu", settings.pop("precision", "float32"))
+    kind, engine = find_method(method), find_engine(settings.pop("device", "cpu"), settings.pop("precision", "float32"))
     own = {key: settings.pop(key) for key in list(settings) if key in kind.Settings.model_fields}
     training = TrainingSettings(**{"steps": 6, "batch_size": 4} | settings)
     images = {"labelled": pictures(labelled, 1), "pool": pictures(pool, 2)}
@@ -57,7 +57,7 @@ def parts(
     if tune == "head":
         network.start_from(trunk(as_batch(pictures(30, 2).pixels(), engine.device)).float(), None)
     if sure:
-        nn.init.normal_(network.classifier.weight, std=0.7 if tune == "head" else 3)
+        network.classifier.weight.data.copy_(torch.empty(CLASSES, WIDTH).normal_(std=0.7 if tune == "head" else 3))
     labels = images["labelled"].labels.copy()
     task = Task(
         classes=CLASSES,
@@ -90,7 +90,7 @@ def unseen_logits(trainer):
 
 
 def accuracy(trainer):
-    return (unseen_logits(trainer).argmax(1).numpy() == pictures(60, 3).labels).mean()
+    return (unseen_logits(trainer).argmax(1).cpu().numpy() == pictures(60, 3).labels).mean()
 
 
 def signal_in_step(count, kind=signal.SIGINT):

@@ -1,13 +1,16 @@
 import math
 import signal
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 from methods import toys
 
+from fewlabel.augment.views import Weak
 from fewlabel.errors import FewlabelError
 from fewlabel.training import checkpoints
+from fewlabel.training.ahead import ViewsAhead
 from fewlabel.training.loop import Trainer, batch_rows, fit
 
 
@@ -114,3 +117,67 @@ def test_a_damaged_checkpoint_starts_again(tmp_path):
 def test_divergence_is_reported():
     with pytest.raises(FewlabelError, match="learning_rate"):
         fit(*toys.parts("supervised", learning_rate=1e30))
+
+
+def state(trainer):
+    return trainer.network.state_dict(), trainer.method.state_dict(), trainer.history.points
+
+
+def stepped(trainer):
+    for number in range(trainer.settings.steps):
+        trainer.step(number)
+    return trainer
+
+
+@pytest.mark.parametrize(
+    ("name", "tune", "settings"),
+    [
+        ("comatch", "scratch", {}),
+        ("remixmatch", "last:1", {}),
+        ("mixmatch", "head", {}),
+        ("fixmatch", "scratch", {"strong_view": "ctaugment"}),
+    ],
+)
+def test_views_made_ahead_are_those_made_step_by_step(name, tune, settings):
+    usual, ahead = (Trainer(*toys.parts(name, tune, sure=True, steps=9, **settings)) for _ in range(2))
+    ahead.ahead = ViewsAhead(ahead._rows_in)
+    with mock.patch.object(ahead.feed, "output", wraps=ahead.feed.output) as output:
+        torch.testing.assert_close(state(stepped(ahead)), state(stepped(usual)), rtol=0, atol=0)
+    assert [len(call.args[1]) for call in output.call_args_list if call.args[::2][:2] == ("labelled", Weak(True))] == [
+        4,
+        8 * 4,
+    ]
+
+
+def short_of_memory(name, rows, **settings):
+    """A trainer whose network runs out of memory, late in the pass, on more than that many rows with gradient."""
+
+    def check(_, inputs):
+        if len(inputs[0]) > rows and torch.is_grad_enabled():
+            raise torch.OutOfMemoryError
+
+    trainer = Trainer(*toys.parts(name, sure=True, learning_rate=0.003, batch_size=10, **settings))
+    trainer.network.tail[-1].register_forward_pre_hook(check)
+    return trainer
+
+
+@pytest.mark.parametrize(("name", "settings"), [("softmatch", {"momentum": 0.5}), ("vat", {"probe_step": 0.05})])
+def test_micro_batches_give_the_same_training(name, settings):
+    pieced, whole = (stepped(short_of_memory(name, rows, batch_norm=False, **settings)) for rows in (6, 999))
+    assert (pieced.passes.micro_batch, whole.passes.micro_batch) == (5, None)
+    torch.testing.assert_close(state(pieced), state(whole), rtol=1e-3, atol=1e-4)
+
+
+def test_batch_norm_counts_each_micro_batch_once_and_no_failed_pass():
+    trainer = stepped(short_of_memory("pi-model", 6, steps=3))
+    assert trainer.network.tail[0][1].num_batches_tracked == 3 * 2
+
+
+def test_no_memory_for_any_micro_batch_is_reported():
+    with pytest.raises(FewlabelError, match=r"too little free memory.*--batch-size"):
+        stepped(short_of_memory("fixmatch", 1))
+
+
+def test_graphs_are_refused_without_cuda():
+    with pytest.raises(FewlabelError, match="needs a CUDA device"):
+        Trainer(*toys.parts("supervised", launch="graphs"))

@@ -35,6 +35,8 @@ class Task:
     """What the trained part reads: pixels, or a frozen trunk's output for ``last:N`` or ``head``."""
     temperature: float | None = None
     """What calibrates a labels-only model's logits, if the recipe has measured it."""
+    teachings: Tensor | None = None
+    """For a ``taught`` method, a teacher's calibrated logits for each pool image."""
 
     def shares_or(self, default: Literal["labelled", "uniform"]) -> Tensor:
         """The pool's class shares if they are known, or else what a method's paper assumes."""
@@ -42,11 +44,21 @@ class Task:
             return self.class_shares
         return self.labelled_shares if default == "labelled" else torch.full((self.classes,), 1 / self.classes)
 
+    def labelled_shift(self) -> Tensor:
+        """What to add to the logits of a network that predicts for the pool's mix of classes, for the labelled mix.
+
+        Bayes' rule says how they differ, but only in calibrated units: on flat logits the same shift would swamp the
+        evidence.
+        """
+        return (self.temperature or 0.0) * (self.labelled_shares / self.shares_or("labelled")).log()
+
 
 class Method(nn.Module):
     """Subclass this, and write ``loss``. Keep state in buffers and heads in submodules: both are saved and resumed."""
 
     summary: ClassVar[str] = ""
+    taught: ClassVar[bool] = False
+    """Whether a teacher is first trained on the labels, to give ``Task.teachings``."""
     cut_out_after_ctaugment: ClassVar[bool] = True
     Settings: ClassVar[type[MethodSettings]] = MethodSettings
     settings: Any

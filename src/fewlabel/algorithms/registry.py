@@ -14,6 +14,7 @@ from fewlabel.algorithms.flexmatch import FlexMatch
 from fewlabel.algorithms.freematch import FreeMatch
 from fewlabel.algorithms.mean_teacher import MeanTeacher
 from fewlabel.algorithms.mixmatch import MixMatch
+from fewlabel.algorithms.noisy_student import NoisyStudent
 from fewlabel.algorithms.pi_model import PiModel
 from fewlabel.algorithms.pseudo_label import PseudoLabel
 from fewlabel.algorithms.remixmatch import ReMixMatch
@@ -44,6 +45,7 @@ METHODS: dict[str, type[Method]] = {
     "softmatch": SoftMatch,
     "unmixmatch": UnMixMatch,
     "self-training": SelfTraining,
+    "noisy-student": NoisyStudent,
 }
 
 

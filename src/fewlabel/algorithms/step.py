@@ -1,12 +1,13 @@
 """One training step as a method sees it: views that it requests, and passes through the network."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from typing import Literal, NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -18,8 +19,10 @@ from fewlabel.draws import generator
 from fewlabel.networks import sharding
 from fewlabel.networks.network import Network
 from fewlabel.ranks import ALONE, Ranks
+from fewlabel.transfer import to_device
 
 Role = Literal["labelled", "pool"]
+Places = np.ndarray | slice
 
 _BATCH_SHAPES = 16  # a pass that skips rows takes one of this many sizes, as a CPU builds kernels for each new size
 
@@ -30,7 +33,8 @@ class Feed(Protocol):
     def output(self, role: Role, rows: np.ndarray, view: View, uniforms: np.ndarray, copy: int) -> Tensor:
         """The trunk's output for a view of some images. ``copy`` counts the step's earlier requests for that view.
 
-        ``uniforms`` has the view's draws for each image, and then one number that all copies share.
+        ``uniforms`` has the view's draws for each image, and then one number that all copies share. Each row of the
+        result depends only on its image and its draws, so one call can serve many steps.
         """
 
 
@@ -72,8 +76,12 @@ class Batch:
 
     @cached_property
     def uniforms(self) -> np.ndarray:
+        return self.uniforms_in(self.step.number)
+
+    def uniforms_in(self, number: int) -> np.ndarray:
+        """The draws of the same request in any step."""
         shape = self.copy + 1, len(self.step.rows[self.role]), self.view.draws + 1
-        copies = self.step.random("view", self.role, self.view.recipe).random(shape, np.float32)
+        copies = generator(self.step.seed, number, "view", self.role, self.view.recipe).random(shape, np.float32)
         copies[-1, :, -1] = copies[0, :, -1]
         return copies[-1]
 
@@ -82,10 +90,13 @@ class Batch:
         """What the network reads, for the rows that are needed."""
         return self.read(self.view, slice(None) if self.needed is None else self.needed)
 
-    def read(self, view: View, places: np.ndarray | slice) -> Tensor:
+    def read(self, view: View, places: Places) -> Tensor:
         """The inputs for some places in the batch, from this batch's draws."""
+        return self.step.network.prepare(self.step.fetch(self, view, places))
+
+    def from_feed(self, view: View, places: Places) -> Tensor:
         rows = self.step.rows[self.role][places]
-        return self.step.network.prepare(self.step.feed.output(self.role, rows, view, self.uniforms[places], self.copy))
+        return self.step.feed.output(self.role, rows, view, self.uniforms[places], self.copy)
 
 
 class Step:
@@ -94,7 +105,8 @@ class Step:
     With ``passes=joint``, ``join`` runs its batches in a single pass as the papers do, and both read that pass.
     With ``passes=split``, ``targets`` runs a pass of its own without gradient.
 
-    Every result covers the whole batch, even where several ranks have shared the pass.
+    Every result covers the whole batch, even where several ranks have shared the pass. ``fetch`` and ``compute`` let
+    the loop put in a faster way to the same views and features.
     """
 
     def __init__(
@@ -112,10 +124,13 @@ class Step:
         skip_rejected: bool = True,
         detach_classifier: bool = False,
         ranks: Ranks = ALONE,
+        fetch: Callable[[Batch, View, Places], Tensor] = Batch.from_feed,
+        compute: Callable[[Network, Tensor], Tensor] = Network.features,
     ) -> None:
         self.network, self.average, self.feed, self.rows, self.labels = network, average, feed, rows, labels
         self.seed, self.number, self.total, self.joint = seed, number, total, joint
         self.skip_rejected, self.detach_classifier, self.ranks = skip_rejected, detach_classifier, ranks
+        self.fetch, self._compute = fetch, compute
         self.figures: dict[str, Tensor] = {}
         self.pseudo_labels: tuple[Tensor, Tensor] | None = None
         self._requests: Counter[tuple[Role, View]] = Counter()
@@ -141,7 +156,7 @@ class Step:
 
     def tensor(self, values: np.ndarray) -> Tensor:
         """Values from the host, on the network's device."""
-        return torch.from_numpy(values).to(self.network.engine.device, non_blocking=True)
+        return to_device(values, self.network.engine.device)
 
     def join(self, *batches: Batch) -> None:
         """Name the batches that the paper runs in one pass."""
@@ -197,7 +212,7 @@ class Step:
         # A head's pass is cheaper than sending its result, and batch norm needs two rows.
         if self.ranks.size == 1 or network.head_only or total < 2 * self.ranks.size:
             inputs = [part if isinstance(part, Tensor) else part.inputs for part in parts]
-            return network.features(torch.cat(inputs) if len(inputs) > 1 else inputs[0])
+            return self._compute(network, torch.cat(inputs) if len(inputs) > 1 else inputs[0])
         mine = [
             sharding.divided(self.ranks, part, offset)
             if isinstance(part, Tensor)
@@ -207,7 +222,7 @@ class Step:
         dropout_seed = int(torch.randint(1 << 62, ())) + self.ranks.rank
         with generator_restored(network.engine.device):
             torch.manual_seed(dropout_seed)
-            return sharding.whole(self.ranks, network.features(torch.cat(mine)), total)
+            return sharding.whole(self.ranks, self._compute(network, torch.cat(mine)), total)
 
     def _at_full_size(self, batch: Batch, output: Output) -> Output:
         if batch.needed is None:
@@ -236,8 +251,13 @@ class Step:
         self.log(accepted=weights.mean())
 
 
+_norms_of = WeakKeyDictionary[nn.Module, list[nn.modules.batchnorm._BatchNorm]]()  # a GPU would idle during the search
+
+
 def _batch_norms(network: nn.Module) -> list[nn.modules.batchnorm._BatchNorm]:
-    return [m for m in network.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm) and m.track_running_stats]
+    if network not in _norms_of:
+        _norms_of[network] = [m for m in network.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+    return [norm for norm in _norms_of[network] if norm.track_running_stats]
 
 
 @contextmanager

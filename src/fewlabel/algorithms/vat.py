@@ -34,7 +34,7 @@ class VAT(Method):
         (labelled,) = step.forward(step.labelled(self.weak))
         inputs = step.unlabelled(self.weak).inputs
         length = self._length(inputs)
-        direction = _unit(step.tensor(step.random("direction").standard_normal(inputs.shape, np.float32)))
+        direction = _unit(_noise(step.random("direction"), inputs))
         # The probe's effect is tiny: rounding to bfloat16, or another dropout mask, would drown it.
         with _in_float32(step.network):
             with generator_restored(inputs.device), torch.set_grad_enabled(settings.entropy_weight > 0):
@@ -56,6 +56,13 @@ class VAT(Method):
         return math.sqrt(inputs[0].numel()) if self.task.inputs == "pixels" else _norms(inputs)
 
 
+def _noise(draw: np.random.Generator, like: Tensor) -> Tensor:
+    if like.is_cpu:
+        return torch.from_numpy(draw.standard_normal(like.shape, np.float32))
+    on_device = torch.Generator(like.device).manual_seed(int(draw.integers(1 << 62)))  # the host's would take longer
+    return torch.randn(like.shape, generator=on_device, device=like.device)
+
+
 def _divergence(clean: Tensor, logits: Tensor) -> Tensor:
     return F.kl_div(logits.log_softmax(1), clean.detach(), reduction="batchmean", log_target=True)
 
@@ -73,9 +80,10 @@ def _unit(values: Tensor) -> Tensor:
 
 @contextmanager
 def _in_float32(network: Network) -> Iterator[None]:
-    engine = network.engine
-    network.engine = replace(engine, precision="float32")
+    """In full: by default a GPU's float32 convolutions keep only 10 bits."""
+    engine, shortened = network.engine, torch.backends.cudnn.allow_tf32
+    network.engine, torch.backends.cudnn.allow_tf32 = replace(engine, precision="float32"), False
     try:
         yield
     finally:
-        network.engine = engine
+        network.engine, torch.backends.cudnn.allow_tf32 = engine, shortened

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fewlabel.transfer import to_device
+
 #: Takes images and one row of values for each, and returns new images.
 Operation = Callable[[Tensor, np.ndarray], Tensor]
 
@@ -31,7 +33,7 @@ def apply_chosen(images: Tensor, operations: Sequence[Operation], chosen: np.nda
     place = np.arange(len(images))  # where each image now lies
     for turn in range(chosen.shape[1]):
         order = np.argsort(chosen[:, turn], kind="stable")
-        grouped = images.index_select(0, torch.as_tensor(place[order], device=images.device))
+        grouped = images.index_select(0, to_device(place[order], images.device))
         ends = np.bincount(chosen[:, turn], minlength=len(operations)).cumsum().tolist()
         sorted_values = values[order, turn]
         images = torch.cat(
@@ -42,4 +44,4 @@ def apply_chosen(images: Tensor, operations: Sequence[Operation], chosen: np.nda
             ]
         )
         place = np.argsort(order)
-    return images.index_select(0, torch.as_tensor(place, device=images.device))
+    return images.index_select(0, to_device(place, images.device))

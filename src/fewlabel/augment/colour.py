@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fewlabel.transfer import to_device
+
 
 def per_image(values: np.ndarray, images: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """One value for each image, on the images' device and shaped to broadcast over them."""
-    return torch.as_tensor(values, dtype=dtype, device=images.device).view(-1, 1, 1, 1)
+    return to_device(values, images.device, dtype).view(-1, 1, 1, 1)
 
 
 def blend(base: Tensor, images: Tensor, factors: np.ndarray) -> Tensor:
@@ -57,7 +59,7 @@ def hue(images: Tensor, turns: np.ndarray) -> Tensor:
     around_green_or_blue = torch.where(top == green, blue - red + 2 * chroma, red - green + 4 * chroma)
     sixths = torch.where(top == red, green - blue, around_green_or_blue).div_(chroma.clamp(min=1))
     sixths += per_image(6 * turns, images)
-    from_primary = sixths - torch.tensor([0.0, 2.0, 4.0], device=images.device).view(1, 3, 1, 1)
+    from_primary = sixths - torch.arange(0.0, 6, 2, device=images.device).view(1, 3, 1, 1)
     from_primary -= (from_primary / 6).round_().mul_(6)
     return to_bytes(from_primary.abs_().sub_(1).clamp_(0, 1).mul_(-chroma).add_(top + 0.5))
 

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fewlabel.transfer import to_device
+
 Kernel = Callable[[np.ndarray], np.ndarray]
 
 #: Pillow's resampling filters: how far each reaches, in pixels, and its weight at a distance within that reach.
@@ -62,7 +64,7 @@ def warp(images: Tensor, *coefficients: np.ndarray | float) -> Tensor:
     fixed = np.floor(from_pixel_centres * (1 << _WARP_BITS) + 0.5).astype(np.int32)[..., None, None]
     along_x = fixed[:, 0] * np.arange(width, dtype=np.int32)
     along_y = fixed[:, 1] * np.arange(height, dtype=np.int32)[:, None] + fixed[:, 2] + (1 << _WARP_BITS)
-    sources = torch.as_tensor(along_x, device=images.device) + torch.as_tensor(along_y, device=images.device)
+    sources = to_device(along_x, images.device) + to_device(along_y, images.device)
     x, y = sources.bitwise_right_shift_(_WARP_BITS)
     # The coordinates count from a black frame of one pixel, on which everything outside lands.
     index = x.clamp_(0, width + 1).add_(y.clamp_(0, height + 1), alpha=width + 2).view(len(images), 1, -1).long()
@@ -109,7 +111,7 @@ def _stretch(
     shape = (len(images), 1, size, 1) if axis == 2 else (len(images), 1, 1, size)
     total = torch.full(images.shape, 1 << (_FILTER_BITS - 1), dtype=torch.int32, device=images.device)
     for line, weight in zip(inside.astype(np.int64) + starts[:, None], fixed, strict=True):
-        total += take(images, line).int().mul_(torch.as_tensor(weight, device=images.device).view(shape))
+        total += take(images, line).int().mul_(to_device(weight, images.device).view(shape))
     return total.bitwise_right_shift_(_FILTER_BITS).clamp_(0, 255).to(torch.uint8)
 
 
@@ -126,17 +128,16 @@ def _moved(fractions: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _take_rows(images: Tensor, rows: np.ndarray) -> Tensor:
     count, channels, height, width = images.shape
-    index = np.arange(count * channels).reshape(count, channels, 1) * height + rows[:, None, :]
-    return (
-        images.reshape(-1, width).index_select(0, torch.as_tensor(index.ravel(), device=images.device)).view_as(images)
-    )
+    planes = torch.arange(0, count * channels * height, height, device=images.device).view(count, channels, 1)
+    index = planes + to_device(rows, images.device)[:, None, :]
+    return images.reshape(-1, width).index_select(0, index.flatten()).view_as(images)
 
 
 def _take_columns(images: Tensor, columns: np.ndarray) -> Tensor:
     lines = images.flatten(1, 2)
-    index = torch.as_tensor(columns, dtype=torch.int64, device=images.device)[:, None, :]
+    index = to_device(columns, images.device, torch.int64)[:, None, :]
     return lines.gather(2, index.expand_as(lines)).view_as(images)
 
 
 def _bytes(values: np.ndarray, images: Tensor) -> Tensor:
-    return torch.as_tensor(values.astype(np.uint8), device=images.device)
+    return to_device(values.astype(np.uint8), images.device)

@@ -18,6 +18,7 @@ from fewlabel.augment.choices import Operation, apply_chosen, between, identity,
 VERSION = 1
 #: A CPU works through a batch in pieces of about this many bytes, whose temporaries stay in its cache.
 _PIECE_BYTES = 1 << 22
+_GPU_PIECE_BYTES = 1 << 26  # which only bounds the temporaries
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class View(ABC):
         if uniforms.shape != (len(images), self.draws):
             raise ValueError(f"{self!r} needs uniforms of shape {(len(images), self.draws)}, not {uniforms.shape}")
         result = torch.empty_like(images, memory_format=torch.channels_last)
-        piece = max(1, _PIECE_BYTES // images.shape[1:].numel() if images.is_cpu else len(images))
+        piece = max(1, (_PIECE_BYTES if images.is_cpu else _GPU_PIECE_BYTES) // images.shape[1:].numel())
         for start in range(0, len(images), piece):
             rows = slice(start, start + piece)
             planes = self.transform(images[rows].contiguous(), uniforms[rows].astype(np.float64))

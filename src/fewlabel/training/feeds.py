@@ -1,5 +1,8 @@
 """The two sources of training inputs: fresh views of stored pixels, and cached views behind a frozen trunk."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,18 +11,46 @@ from fewlabel.algorithms.step import Role
 from fewlabel.augment.views import Plain, Turned, View, Weak
 from fewlabel.data.images import Images
 from fewlabel.networks.feature_cache import CachedView, FeatureCache
-from fewlabel.networks.trunk import Trunk, as_batch
+from fewlabel.networks.trunk import Trunk
+from fewlabel.transfer import to_device
 
-_RESIDENT_BYTES = 256 << 20  # a view that is larger is read from the mapped cache at each step
+_RESIDENT_BYTES = 256 << 20  # of a cached view on a CPU. A larger one is read from the mapped cache at each step.
+_GPU_SHARE = 0.2  # of the memory that is still free, for each table
+
+
+class Table:
+    """Rows that are kept on the device from their first use if all of them fit, and are otherwise streamed to it.
+
+    ``room`` is the bytes that they may take anywhere but on CUDA, whose free memory is known.
+    """
+
+    def __init__(self, read: Callable[[np.ndarray], np.ndarray], count: int, device: torch.device, room: int) -> None:
+        self._read, self._device = read, device
+        first = torch.from_numpy(read(np.zeros(1, np.int64)))
+        if device.type == "cuda":
+            room = int(_GPU_SHARE * torch.cuda.mem_get_info(device)[0])
+        self.held = first.new_empty(count, *first.shape[1:], device=device) if count * first.nbytes <= room else None
+        self._absent = np.ones(count, bool)
+
+    def __getitem__(self, rows: np.ndarray) -> Tensor:
+        if self.held is None:
+            return to_device(self._read(rows), self._device)
+        if (absent := self._absent[rows]).any():
+            new = np.unique(rows[absent])
+            self.held.index_copy_(0, to_device(new, self._device), to_device(self._read(new), self._device))
+            self._absent[new] = False
+        return self.held.index_select(0, to_device(rows, self._device))
 
 
 class PixelFeed:
     def __init__(self, trunk: Trunk, images: dict[Role, Images]) -> None:
         self.trunk, self.images = trunk, images
+        self._tables: dict[Role, Table] = {}
 
     def output(self, role: Role, rows: np.ndarray, view: View, uniforms: np.ndarray, copy: int) -> Tensor:
-        pixels = as_batch(self.images[role].pixels(rows), self.trunk.engine.device)
-        return self.trunk(view(pixels, uniforms[:, : view.draws]))
+        if role not in self._tables:
+            self._tables[role] = Table(self.images[role].pixels, len(self.images[role]), self.trunk.engine.device, 0)
+        return self.trunk(view(self._tables[role][rows].permute(0, 3, 1, 2), uniforms[:, : view.draws]))
 
 
 def cached_draws(cache: FeatureCache, view: View, count: int) -> list[CachedView]:
@@ -37,30 +68,28 @@ class CachedFeed:
 
     def __init__(self, cache: FeatureCache, images: dict[Role, Images], draws: dict[Role, int]) -> None:
         self.cache, self.images, self.draws = cache, images, draws
-        self._tables: dict[tuple[Role, View, int], Tensor | list[CachedView]] = {}
+        self._tables: dict[tuple[Role, View, int], tuple[Table, int]] = {}
 
     def output(self, role: Role, rows: np.ndarray, view: View, uniforms: np.ndarray, copy: int) -> Tensor:
         key = role, view, max(self.draws[role], 2 if copy else 1)
         if key not in self._tables:
             self._tables[key] = self._load(*key)
-        table, device = self._tables[key], self.cache.trunk.engine.device
-        picks = ((uniforms[:, -1] * self.draws[role]).astype(np.int64) + copy) % len(table)
-        if isinstance(table, Tensor):
-            index = torch.from_numpy(picks * table.shape[1] + rows).to(device)
-            return table.flatten(0, 1).index_select(0, index)
-        hashes = self.images[role].hashes
-        result = np.empty((len(rows), *table[0].read(hashes[:1]).shape[1:]), np.float16)
-        for pick in np.unique(picks):
-            result[picks == pick] = table[pick].read(hashes[rows[picks == pick]])
-        return torch.from_numpy(result).to(device)
+        table, count = self._tables[key]
+        picks = ((uniforms[:, -1] * self.draws[role]).astype(np.int64) + copy) % count
+        return table[picks * len(self.images[role]) + rows]
 
-    def _load(self, role: Role, view: View, count: int) -> Tensor | list[CachedView]:
-        """All of a view's draws as one tensor [draws, images, ...], or, where that is too large, their caches."""
+    def _load(self, role: Role, view: View, count: int) -> tuple[Table, int]:
+        """A table of a view's draws, one after the other, and their number."""
         images, draws = self.images[role], cached_draws(self.cache, view, count)
         for draw in draws:
             draw.fill(images, f"Reading {role} images with the backbone")
-        if draws[0].read(images.hashes[:1]).nbytes * len(images) * len(draws) > _RESIDENT_BYTES:
-            return draws
-        return torch.from_numpy(np.stack([draw.read(images.hashes) for draw in draws])).to(
-            self.cache.trunk.engine.device
-        )
+        read, device = partial(_read_draws, draws, images.hashes), self.cache.trunk.engine.device
+        return Table(read, len(draws) * len(images), device, _RESIDENT_BYTES), len(draws)
+
+
+def _read_draws(draws: list[CachedView], hashes: np.ndarray, places: np.ndarray) -> np.ndarray:
+    picks, rows = np.divmod(places, len(hashes))
+    result = np.empty((len(rows), *draws[0].read(hashes[:1]).shape[1:]), np.float16)
+    for pick in np.unique(picks):
+        result[picks == pick] = draws[pick].read(hashes[rows[picks == pick]])
+    return result

@@ -31,13 +31,15 @@ class History:
             self._sums[name] = self._sums[name].to(value.device) + value if name in self._sums else value
         self._count += 1
         if step.pseudo_labels is not None:
-            self.pseudo_labels = self.pseudo_labels.to(loss.device).index_add_(0, *step.pseudo_labels)
+            if self.pseudo_labels.device != loss.device:
+                self.pseudo_labels = step.tensor(self.pseudo_labels.numpy())
+            self.pseudo_labels.index_add_(0, *step.pseudo_labels)
         if self._count == self._interval or step.number + 1 == step.total:
             point = {name: float(total) / self._count for name, total in self._sums.items()}
             if not math.isfinite(point["loss"]):
                 raise diverged(step.number + 1)
             self.points.append({"step": step.number + 1} | point)
-            self._sums, self._count = {}, 0
+            self._sums, self._count, self.pseudo_labels = {}, 0, self.pseudo_labels.cpu()
 
     def state_dict(self) -> dict[str, Any]:
         return dict(vars(self))

@@ -1,23 +1,35 @@
 """The training loop, which all methods, tuning modes and devices share."""
 
+import time
 from contextlib import ExitStack
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fewlabel import ranks
 from fewlabel.algorithms.base import Method
-from fewlabel.algorithms.step import Feed, Role, Step
+from fewlabel.algorithms.step import Batch, Feed, Role, Step, generator_restored
 from fewlabel.draws import derive_seed, generator
+from fewlabel.errors import FewlabelError
 from fewlabel.networks import sharding
 from fewlabel.networks.network import Network
-from fewlabel.progress import bar
+from fewlabel.progress import bar, say
+from fewlabel.training.ahead import ViewsAhead
 from fewlabel.training.checkpoints import Checkpoint, Interrupts
+from fewlabel.training.graphs import SIGHTINGS
 from fewlabel.training.history import History, diverged
 from fewlabel.training.optimiser import WeightAverage, build_optimiser, set_learning_rate
+from fewlabel.training.passes import COMPILING_REPAYS, GRAPHS_REPAY, SETTLED, Passes
 from fewlabel.training.settings import TrainingSettings
+from fewlabel.transfer import to_device
+
+_OUT_OF_MEMORY = (
+    "The GPU has too little free memory for this training. Give a smaller --batch-size, --size or --backbone, or train "
+    "less of it with --tune last:N or --tune head."
+)
 
 
 class Trainer:
@@ -32,22 +44,22 @@ class Trainer:
         self.average = WeightAverage(network, settings.ema_decay)
         self.history = History(settings.steps, method.task.classes)
         self.ranks, self._owns_adapter = ranks.current(), method.owns_adapter
+        self.passes = Passes([network, self.average.network], method, settings)
+        self._sizes: dict[Role, tuple[int, int]] = {"labelled": (settings.batch_size, len(labels))}
+        if method.uses_pool():
+            self._sizes["pool"] = settings.batch_size * method.settings.unlabelled_ratio, method.task.pool
+        self._rows_in = partial(_rows_in, settings.seed, self._sizes)
+        self.ahead = None if network.engine.device.type == "cpu" else ViewsAhead(self._rows_in)
 
     def prepare(self, number: int, skip_rejected: bool = True) -> Step:
         """The images and labels of a step, as the method gets them."""
-        settings, method, device = self.settings, self.method, self.network.engine.device
-        rows: dict[Role, np.ndarray] = {
-            "labelled": batch_rows(settings.seed, "labelled", number, settings.batch_size, len(self.labels))
-        }
-        if method.uses_pool():
-            size = settings.batch_size * method.settings.unlabelled_ratio
-            rows["pool"] = batch_rows(settings.seed, "pool", number, size, method.task.pool)
+        settings, rows = self.settings, {role: self._rows_in(role, number) for role in self._sizes}
         return Step(
             network=self.network,
             average=self.average.network,
             feed=self.feed,
             rows=rows,
-            labels=torch.from_numpy(self.labels[rows["labelled"]]).to(device, non_blocking=True),
+            labels=to_device(self.labels[rows["labelled"]], self.network.engine.device),
             seed=settings.seed,
             number=number,
             total=settings.steps,
@@ -55,22 +67,55 @@ class Trainer:
             skip_rejected=skip_rejected,
             detach_classifier=self._owns_adapter,
             ranks=self.ranks,
+            fetch=self.ahead or Batch.from_feed,
+            compute=self.passes,
         )
 
     def step(self, number: int, skip_rejected: bool = True) -> None:
         """Without ``skip_rejected`` it takes as long as a step can, which is what a time budget must know."""
-        settings, step = self.settings, self.prepare(number, skip_rejected)
-        if not self.network.head_only:  # for dropout, which a head has none of
-            torch.manual_seed(derive_seed(settings.seed, number, "dropout"))
-        loss = self.method(step)
-        self.optimiser.zero_grad()
-        loss.backward()
-        if self.ranks.size > 1:
-            self._agree()
-        set_learning_rate(self.optimiser, settings, number)
-        self.optimiser.step()
+        try:
+            step, loss = self._gradients_within_memory(number, skip_rejected)
+            if self.ranks.size > 1:
+                self._agree()
+            set_learning_rate(self.optimiser, self.settings, number)
+            self.optimiser.step()
+        except torch.OutOfMemoryError:
+            raise FewlabelError(_OUT_OF_MEMORY) from None
         self.average.update(number)
         self.history.record(step, loss)
+
+    def _gradients(self, number: int, skip_rejected: bool) -> tuple[Step, Tensor]:
+        self.passes.begin(number)
+        step = self.prepare(number, skip_rejected)
+        if not self.network.head_only:  # for dropout, which a head has none of
+            torch.manual_seed(derive_seed(self.settings.seed, number, "dropout"))
+        self.optimiser.zero_grad()
+        loss = self.method(step)
+        loss.backward()
+        return step, loss
+
+    def _gradients_within_memory(self, number: int, skip_rejected: bool) -> tuple[Step, Tensor]:
+        """A step that runs out of memory is undone, and taken again in a way that needs less."""
+        if self.network.head_only or self.ranks.size > 1:  # the other ranks could not know to start again
+            return self._gradients(number, skip_rejected)
+        before = {name: buffer.clone() for name, buffer in self.method.named_buffers()}
+        micro_batch = self.passes.micro_batch
+        while True:
+            try:
+                result = self._gradients(number, skip_rejected)
+                break
+            except torch.OutOfMemoryError:
+                self.ahead = None
+                if not self.passes.economise():
+                    raise
+            self.average.restore_buffers()
+            for name, buffer in before.items():
+                self.method.get_buffer(name).copy_(buffer)
+        if self.passes.micro_batch != micro_batch:
+            say(
+                f"A whole batch does not fit the GPU's memory, so it is run {self.passes.micro_batch} images at a time."
+            )
+        return result
 
     def _agree(self) -> None:
         """Average the ranks' gradients, and their batch norm statistics, which each took from its own rows."""
@@ -95,7 +140,7 @@ def fit(
         {"network": network, "method": method, "optimiser": trainer.optimiser, "average": average, "history": history},
     )
     done = saver.restore()
-    with torch.random.fork_rng(devices=[]), Interrupts() as interrupts, ExitStack() as later:
+    with generator_restored(network.engine.device), Interrupts() as interrupts, ExitStack() as later:
         for number in range(done, settings.steps):
             trainer.step(number)
             if number == done:  # which may have spent minutes filling the cache, and had nothing to lose
@@ -112,6 +157,35 @@ def fit(
             if stop:
                 break
     return average, history
+
+
+def step_seconds(
+    network: Network, method: Method, feed: Feed, labels: np.ndarray, settings: TrainingSettings, patience: float
+) -> float:
+    """The mean time of a step in mid-run, with every pseudo-label accepted, over about ``patience`` seconds.
+
+    It spoils the network and the method. Nothing is compiled, since that is only done where it saves time.
+    """
+    short = settings.steps < GRAPHS_REPAY and settings.launch == "auto"
+    launch = "eager" if short else settings.launch.replace("compiled", "graphs")
+    settings = settings.model_copy(update={"steps": COMPILING_REPAYS - 1, "launch": launch})
+    trainer, engine = Trainer(network, method, feed, labels, settings), network.engine
+    first = SETTLED + (1 if engine.device.type == "cpu" else SIGHTINGS + 2)
+    with generator_restored(engine.device):
+        for number in range(SETTLED, first):
+            trainer.step(number, skip_rejected=False)
+        engine.wait()
+        start = time.perf_counter()
+        for number in range(first, settings.steps):
+            trainer.step(number, skip_rejected=False)
+            if time.perf_counter() - start >= patience:
+                break
+        engine.wait()
+    return (time.perf_counter() - start) / (number + 1 - first)
+
+
+def _rows_in(seed: int, sizes: dict[Role, tuple[int, int]], role: Role, number: int) -> np.ndarray:
+    return batch_rows(seed, role, number, *sizes[role])
 
 
 def batch_rows(seed: int, role: Role, step: int, size: int, total: int) -> np.ndarray:

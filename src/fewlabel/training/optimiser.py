@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fewlabel.algorithms.base import Method
 from fewlabel.networks.network import Network
@@ -46,11 +46,21 @@ class WeightAverage:
     def __init__(self, network: Network, decay: float) -> None:
         self.network, self.decay = copy.deepcopy(network).requires_grad_(False).eval(), decay
         self._weights = list(self.network.parameters()), list(network.parameters())
-        self._buffers = list(self.network.tail.buffers()), list(network.tail.buffers())
+        self._buffers: dict[torch.dtype, tuple[list[Tensor], list[Tensor]]] = {}  # a GPU copies each type in one launch
+        for copied, original in zip(self.network.tail.buffers(), network.tail.buffers(), strict=True):
+            copies, originals = self._buffers.setdefault(original.dtype, ([], []))
+            copies.append(copied)
+            originals.append(original)
 
     @torch.no_grad()
     def update(self, step: int) -> None:
         decay = min(self.decay, (1 + step) / (10 + step))  # or a short run would keep much of its initial weights
         torch._foreach_lerp_(*self._weights, 1 - decay)  # type: ignore[arg-type]
-        if self._buffers[0]:
-            torch._foreach_copy_(*self._buffers)
+        for copies, originals in self._buffers.values():
+            torch._foreach_copy_(copies, originals)
+
+    @torch.no_grad()
+    def restore_buffers(self) -> None:
+        """Put the trained network's buffers back to what they were at the last update."""
+        for copies, originals in self._buffers.values():
+            torch._foreach_copy_(originals, copies)

@@ -10,6 +10,9 @@ class TrainingSettings(BaseModel, frozen=True, extra="forbid"):
     steps: int = Field(1000, ge=1, description="training steps")
     batch_size: int = Field(32, ge=2, description="labelled images in a batch")
     passes: Literal["split", "joint"] = Field("split", description="targets in a pass of their own, or as published")
+    launch: Literal["auto", "eager", "graphs", "compiled"] = Field(
+        "auto", description="how a GPU runs the network: kernel by kernel, as CUDA graphs, or as compiled graphs"
+    )
     mirror: bool = Field(True, description="whether augmentation may mirror an image")
     labelled_views: int = Field(2, ge=1, description="cached draws of each view of a labelled image")
     pool_views: int = Field(2, ge=1, description="cached draws of each view of a pool image")
