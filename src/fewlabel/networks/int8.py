@@ -85,11 +85,14 @@ class Int8Linear(nn.Module):
         step = (high - low) / 254  # one level is spent on making zero exact, as most activations are near it
         zero = (-low / step).ceil_()
         levels = rows.div_(step).add_(zero + 0.5).to(torch.int16).to(torch.uint8)  # the direct cast is not vectorised
-        y = torch.ops.onednn.qlinear_pointwise(
+        y = self.product(levels).addcmul_(zero, self.sums, value=-1)
+        return torch.addcmul(self.bias, y, step, out=y).unflatten(0, x.shape[:-1])
+
+    def product(self, levels: Tensor) -> Tensor:
+        """Summed exactly in integers, and then scaled by the weights' steps."""
+        return torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, 0, self.packed, self.steps, self.offsets, None, 1.0, 0, torch.float32, "none", [], ""
         )
-        y.addcmul_(zero, self.sums, value=-1)
-        return torch.addcmul(self.bias, y, step, out=y).unflatten(0, x.shape[:-1])
 
 
 def _column_size(matrix: Tensor) -> Tensor:

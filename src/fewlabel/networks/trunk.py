@@ -14,11 +14,12 @@ from fewlabel.errors import FewlabelError
 from fewlabel.networks import int8
 from fewlabel.networks.architecture import Architecture
 from fewlabel.networks.devices import Engine
+from fewlabel.transfer import to_device
 
 
 def as_batch(pixels: np.ndarray, device: torch.device) -> Tensor:
     """Stored pixels ``[N, H, W, 3]`` as a channels-last uint8 batch ``[N, 3, H, W]``."""
-    return torch.from_numpy(pixels).to(device, non_blocking=True).permute(0, 3, 1, 2)
+    return to_device(pixels, device).permute(0, 3, 1, 2)
 
 
 def in_fixed_batches(function: Callable[[Tensor], Tensor], rows: Tensor, batch: int) -> Tensor:
