@@ -65,7 +65,7 @@ def peer_seconds(options, method, network, set_up):
     set_start_method(None, force=True)  # its loaders take the system's default, not this process's
     # Its workers deliver in rounds, and have the first one ready early.
     a_round = 2 * set_up["num_workers"]
-    warm_up, steps = (1, options.steps) if options.device == "cpu" else (a_round + 2, max(12, 3 * a_round))
+    warm_up, steps = (2, options.steps) if options.device == "cpu" else (a_round + 2, max(12, 3 * a_round))
     ends = []
 
     class Clock(Hook):
@@ -181,7 +181,7 @@ def fixmatch_table(options, theirs, ours):
 def methods_table(options, theirs, ours):
     print("| Method | semilearn as shipped, ms a step | fewlabel | Ratio | With 90% accepted |\n" + "|---" * 5 + "|")
     ratios = []
-    for method in [name for name in METHODS if name != "fixmatch"]:
+    for method in options.methods:
         shipped = theirs(peer_seconds, method, "wrn-28-2", SHIPPED)
         half = most = ours(our_seconds, method, "wrn-28-2", 0.5)[0]
         if method in ("uda", "flexmatch", "freematch"):  # the others skip nothing
@@ -197,6 +197,7 @@ def parse(arguments=None):
     parser.add_argument("--peer", required=True, help="the folder that semilearn is installed in")
     parser.add_argument("--table", choices=["fixmatch", "methods"], default="fixmatch")
     parser.add_argument("--networks", nargs="+", choices=["wrn-28-2", "resnet50"], default=["wrn-28-2", "resnet50"])
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=[m for m in METHODS if m != "fixmatch"])
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--dtype", choices=["auto", "float32", "bfloat16"], default="auto", help="ours")
     parser.add_argument("--size", type=int, default=32)

@@ -14,6 +14,7 @@ from fewlabel.algorithms.registry import METHODS
 from fewlabel.augment.ctaugment import CTAugment
 from fewlabel.augment.views import Contrastive, Strong, Turned, Weak
 from fewlabel.errors import FewlabelError
+from fewlabel.networks.small import wide_resnet
 from fewlabel.training import feeds, passes
 from fewlabel.training.loop import Trainer, fit, step_seconds
 
@@ -38,7 +39,7 @@ def trained(name, tune="scratch", change=lambda network: None, **settings):
     change(parts[0])
     trainer = Trainer(*parts)
     for number in range(trainer.settings.steps):
-        trainer.step(number)
+        trainer.step(number, skip_rejected=False)  # which a GPU never does
     return trainer
 
 
@@ -223,6 +224,18 @@ def test_too_little_memory_gives_micro_batches_and_then_a_message(allow):
     allow(30)
     with pytest.raises(FewlabelError, match="too little free memory"):
         trained("softmatch", **settings)
+
+
+def test_a_real_network_trains_the_same_twice_at_the_default_flags():
+    def change(network):
+        network.tail = nn.Sequential(*wide_resnet(2), nn.Linear(128, toys.WIDTH))
+        network.to("cuda", memory_format=torch.channels_last)
+
+    with torch.backends.cudnn.flags(enabled=True):
+        settings = {"change": change, "precision": "bfloat16", "batch_size": 32, "launch": "graphs"}
+        torch.testing.assert_close(
+            *(trained("fixmatch", **settings).network.state_dict() for _ in range(2)), rtol=0, atol=0
+        )
 
 
 def test_a_plan_can_time_a_step():

@@ -19,8 +19,8 @@ def results(layer, x):
     ("kind", "shape", "kernel", "stride"),
     [
         ("_Winograd", (5, 32, 16, 16), 3, 1),
-        ("_Winograd", (41, 32, 7, 10), 3, 1),
-        ("_Winograd", (64, 40, 3, 3), 3, 1),
+        ("_Winograd", (41, 56, 7, 10), 3, 1),
+        ("_Winograd", (64, 64, 3, 3), 3, 1),
         ("_FewPixels", (3, 128, 2, 2), 3, 1),
         ("_FewPixels", (3, 128, 1, 1), 3, 1),
         ("_FewPixels", (3, 128, 3, 4), 3, 2),
@@ -29,7 +29,8 @@ def results(layer, x):
     ],
 )
 @pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format], ids=["last", "first"])
-def test_a_shortened_convolution_is_torchs(kind, shape, kernel, stride, layout):
+def test_a_shortened_convolution_is_torchs(kind, shape, kernel, stride, layout, monkeypatch):
+    monkeypatch.setattr(convolutions, "_PIECE_TILES", 20)
     torch.manual_seed(0)
     layer = nn.Conv2d(shape[1], 48, kernel, stride, kernel // 2, bias=stride == 2).to(memory_format=layout)
     x = torch.randn(shape).contiguous(memory_format=layout)

@@ -221,7 +221,7 @@ class Step:
         ]
         dropout_seed = int(torch.randint(1 << 62, ())) + self.ranks.rank
         with generator_restored(network.engine.device):
-            torch.manual_seed(dropout_seed)
+            seed_generators(network.engine.device, dropout_seed)
             return sharding.whole(self.ranks, self._compute(network, torch.cat(mine)), total)
 
     def _at_full_size(self, batch: Batch, output: Output) -> Output:
@@ -260,30 +260,36 @@ def _batch_norms(network: nn.Module) -> list[nn.modules.batchnorm._BatchNorm]:
     return [norm for norm in _norms_of[network] if norm.track_running_stats]
 
 
-@contextmanager
-def _running_statistics(network: nn.Module, steps_done: int) -> Iterator[None]:
+def _running_statistics(network: nn.Module, steps_done: int) -> AbstractContextManager[None]:
     """Batch norm uses its running statistics, once those have mostly forgotten their initial values."""
     norms = [norm for norm in _batch_norms(network) if norm.training and steps_done * (norm.momentum or 0.1) >= 2]
-    for norm in norms:
-        norm.training = False
-    try:
-        yield
-    finally:
-        for norm in norms:
-            norm.training = True
+    return _switched_off(norms, "training")
+
+
+def frozen_statistics(network: nn.Module) -> AbstractContextManager[None]:
+    """Batch norm uses the batch's own statistics, as in training, but leaves its running ones unchanged."""
+    return _switched_off(_batch_norms(network), "track_running_stats")
 
 
 @contextmanager
-def frozen_statistics(network: nn.Module) -> Iterator[None]:
-    """Batch norm uses the batch's own statistics, as in training, but leaves its running ones unchanged."""
-    norms = _batch_norms(network)
+def _switched_off(norms: Sequence[nn.Module], switch: str) -> Iterator[None]:
     for norm in norms:
-        norm.track_running_stats = False
+        vars(norm)[switch] = False  # a module's own assignment is many times slower
     try:
         yield
     finally:
         for norm in norms:
-            norm.track_running_stats = True
+            vars(norm)[switch] = True
+
+
+def seed_generators(device: torch.device, seed: int) -> None:
+    """Those that ``generator_restored`` puts back. ``torch.manual_seed`` takes a tenth of a GPU's step to seed all."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
 
 
 def generator_restored(device: torch.device) -> AbstractContextManager[object]:

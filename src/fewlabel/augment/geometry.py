@@ -76,8 +76,9 @@ def cutout(images: Tensor, sides: np.ndarray, centres: np.ndarray, fill: tuple[i
     """Paint a square of ``sides`` pixels, clipped at the border. ``centres`` [N, 2] are (y, x) as fractions."""
 
     def covered(centre: np.ndarray, length: int) -> Tensor:
-        past_start = np.arange(length) - (np.floor(centre * length) - sides // 2)[:, None]
-        return _bytes((past_start >= 0) & (past_start < sides[:, None]), images)
+        start, lines = np.floor(centre * length) - sides // 2, torch.arange(length, device=images.device)
+        first, end = to_device(np.stack([start, start + sides])[..., None], images.device, torch.int64)
+        return ((lines >= first) & (lines < end)).to(torch.uint8)
 
     height, width = images.shape[2:]
     square = covered(centres[:, 0], height)[:, None, :, None] * covered(centres[:, 1], width)[:, None, None, :]
@@ -116,7 +117,8 @@ def _stretch(
 
 
 def _reflected(offsets: np.ndarray, length: int) -> np.ndarray:
-    return length - 1 - np.abs(length - 1 - np.abs(np.arange(length) + offsets[:, None]))
+    lines = np.arange(length, dtype=np.int16) + offsets.astype(np.int16)[:, None]  # short, or a GPU would wait for them
+    return length - 1 - np.abs(length - 1 - np.abs(lines))
 
 
 def _moved(fractions: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
@@ -135,7 +137,7 @@ def _take_rows(images: Tensor, rows: np.ndarray) -> Tensor:
 
 def _take_columns(images: Tensor, columns: np.ndarray) -> Tensor:
     lines = images.flatten(1, 2)
-    index = to_device(columns, images.device, torch.int64)[:, None, :]
+    index = to_device(columns, images.device).long()[:, None, :]
     return lines.gather(2, index.expand_as(lines)).view_as(images)
 
 

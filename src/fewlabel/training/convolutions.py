@@ -30,7 +30,9 @@ _OF_OUTPUT = np.array([[1, 0, 0, 0], [1, 1, 1, 1], [1, -1, 1, -1], [1, 2, 4, 8],
 _OF_KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _POINTS = 36  # of a tile, ordered by column and then by row
 _OF_KERNELS = torch.from_numpy(np.einsum("rh,cw->crhw", _OF_KERNEL, _OF_KERNEL).reshape(_POINTS, 9)).float()
-_PIECE_TILES = 192  # for each thread: enough for a matrix product, and few enough to stay in the cache
+_OF_TURNED_KERNELS = _OF_KERNELS.flip(1)
+_FORWARD_CHANNELS = 48  # with fewer, only the backward pass repays the transforms, as it uses them twice
+_PIECE_TILES = 256  # for each thread: enough for a matrix product, and few enough to stay in the cache
 
 
 def can_shorten(network: nn.Module) -> list[nn.Conv2d]:
@@ -142,28 +144,34 @@ class _Winograd(_Convolution):
 
     @staticmethod
     def result(x: Tensor, weight: Tensor, layer: Any) -> Tensor:
-        kernels, parts = _at_points(weight.permute(1, 2, 3, 0)), []
+        if x.shape[3] < _FORWARD_CHANNELS:
+            return _last(F.conv2d(x.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2), padding=1))
+        kernels, parts = _at_points(_OF_KERNELS, weight).mT, []
         for part in _pieces(x):
             tiles = _tiles(*part.shape[:3])
             parts.append(tiles.to_pixels(tiles.of_input(part) @ kernels))
-        return torch.cat(parts)
+        return _joined(parts)
 
     @staticmethod
     def gradients(x: Tensor, weight: Tensor, layer: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         """The input's gradient is a convolution with the turned kernel, whose transforms serve the weight's as well."""
-        kernels, parts = _at_points(weight.flip(1, 2).permute(1, 2, 0, 3)), []
+        kernels, parts = _at_points(_OF_TURNED_KERNELS, weight), []
         of_kernels = torch.zeros_like(kernels)
         for part, its_x in zip(_pieces(gradient), _pieces(x), strict=True):
             tiles = _tiles(*part.shape[:3])
             points = tiles.of_input(part)
             parts.append(tiles.to_pixels(points @ kernels))
             of_kernels.baddbmm_(points.mT, tiles.of_output(its_x))
-        of_weight = (_OF_KERNELS.T.flip(0) @ of_kernels.flatten(1)).view(3, 3, *kernels.shape[1:])
-        return torch.cat(parts), of_weight.permute(2, 0, 1, 3).contiguous()
+        of_weight = (_OF_TURNED_KERNELS.T @ of_kernels.flatten(1)).view(3, 3, *kernels.shape[1:])
+        return _joined(parts), of_weight.permute(2, 0, 1, 3).contiguous()
 
 
-def _at_points(kernels: Tensor) -> Tensor:
-    return (_OF_KERNELS @ kernels.reshape(9, -1)).view(_POINTS, *kernels.shape[2:])
+def _at_points(transform: Tensor, weight: Tensor) -> Tensor:
+    return (transform @ weight.permute(1, 2, 0, 3).reshape(9, -1)).view(_POINTS, len(weight), -1)
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
 def _pieces(images: Tensor) -> tuple[Tensor, ...]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fewlabel import ranks
 from fewlabel.algorithms.base import Method
-from fewlabel.algorithms.step import Batch, Feed, Role, Step, generator_restored
+from fewlabel.algorithms.step import Batch, Feed, Role, Step, generator_restored, seed_generators
 from fewlabel.draws import derive_seed, generator
 from fewlabel.errors import FewlabelError
 from fewlabel.networks import sharding
@@ -73,6 +73,7 @@ class Trainer:
 
     def step(self, number: int, skip_rejected: bool = True) -> None:
         """Without ``skip_rejected`` it takes as long as a step can, which is what a time budget must know."""
+        repeatable, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True  # at no cost
         try:
             step, loss = self._gradients_within_memory(number, skip_rejected)
             if self.ranks.size > 1:
@@ -81,6 +82,8 @@ class Trainer:
             self.optimiser.step()
         except torch.OutOfMemoryError:
             raise FewlabelError(_OUT_OF_MEMORY) from None
+        finally:
+            torch.backends.cudnn.deterministic = repeatable
         self.average.update(number)
         self.history.record(step, loss)
 
@@ -88,7 +91,7 @@ class Trainer:
         self.passes.begin(number)
         step = self.prepare(number, skip_rejected)
         if not self.network.head_only:  # for dropout, which a head has none of
-            torch.manual_seed(derive_seed(self.settings.seed, number, "dropout"))
+            seed_generators(self.network.engine.device, derive_seed(self.settings.seed, number, "dropout"))
         self.optimiser.zero_grad()
         loss = self.method(step)
         loss.backward()
