@@ -1,8 +1,10 @@
 import json
 
+import numpy as np
 import pytest
 import timm
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 from torch import nn
 
@@ -13,7 +15,7 @@ from fewlabel.networks.backbones import build_stages, describe, pretrained_weigh
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.prior import names_say_something
 from fewlabel.networks.stages import stages_of
-from fewlabel.networks.trunk import cut
+from fewlabel.networks.trunk import Trunk, as_batch, cut
 
 
 @pytest.mark.parametrize(
@@ -61,6 +63,16 @@ def test_weights_that_leave_a_layer_out_are_refused(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"architecture": "test_resnet"}))
     with pytest.raises(FewlabelError, match=r"layer2\.0\.conv1\.weight"):
         build_stages(describe(str(tmp_path), 32, 32), pretrained_weights(str(tmp_path)))
+
+
+def test_small_images_are_stretched_as_pillow_does_unless_a_saved_model_says_otherwise():
+    pixels = np.random.default_rng(0).integers(64, 192, (8, 8, 3), np.uint8)
+    expected = torch.from_numpy(np.array(Image.fromarray(pixels).resize((32, 32), Image.Resampling.BICUBIC)))
+    described, engine = describe("test_resnet", 32, 8), find_engine("cpu", "float32")
+    for architecture, alike in (described, True), (Architecture(**described.model_dump(exclude={"stretch"})), False):
+        trunk = Trunk(architecture, None, engine)
+        stretched = trunk(as_batch(pixels[None], engine.device))[0] * trunk.std + trunk.mean
+        assert bool((stretched.permute(1, 2, 0) - expected).abs().max() < 1.5) == alike
 
 
 def test_openai_clip_gets_the_activation_it_was_trained_with():

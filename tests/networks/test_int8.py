@@ -71,6 +71,13 @@ def test_a_trunk_without_wide_transformer_blocks_is_in_float32():
     assert trunk("int8", "all").engine.precision == "float32"
 
 
+@pytest.mark.parametrize("stretch", [None, "pillow"])
+def test_small_images_are_stretched_as_in_float32(stretch):
+    architecture, small = WIDE.model_copy(update={"stretch": stretch}), pictures(2)[..., :12, :12]
+    got, expected = (trunk(precision, "head", architecture).normalised(small) for precision in ("int8", "float32"))
+    assert torch.allclose(got, expected, atol=1e-4)
+
+
 def test_int8_is_refused_where_it_cannot_run(monkeypatch):
     monkeypatch.setattr(devices, "fast_precisions", lambda _: ["float32"])
     with pytest.raises(fewlabel.FewlabelError, match="AVX2"):
@@ -92,7 +99,7 @@ def test_a_run_in_int8_saves_float_weights_and_predicts_as_it_scored(tmp_path):
     config = {"architecture": "test_vit", "model_args": ARGUMENTS, "pretrained_cfg": {"input_size": [3, 32, 32]}}
     (backbone / "config.json").write_text(json.dumps(config))
     train, test, run = write_shapes(tmp_path / "train", 6), write_shapes(tmp_path / "test", 4, seed=1), tmp_path / "run"
-    options = QUICK | {"backbone": str(backbone), "size": 32, "tune": "last:1", "steps": 4, "dtype": "int8"}
+    options = QUICK | {"backbone": str(backbone), "size": 32, "side": 16, "tune": "last:1", "steps": 4, "dtype": "int8"}
     fewlabel.train(train, test=test, out=run, **options)
 
     assert json.loads((run / "model" / "model.json").read_text())["precision"] == "int8"

@@ -14,5 +14,7 @@ class Architecture(BaseModel, frozen=True, extra="forbid"):
     name: str
     arguments: dict[str, Any] = {}
     size: int
+    stretch: Literal["pillow"] | None = None
+    """Enlarge images with Pillow's bicubic kernel, as in pretraining, and not with torch's sharper one."""
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     std: tuple[float, float, float] = (0.229, 0.224, 0.225)

@@ -65,11 +65,12 @@ class Trunk(nn.Module):
 
     def normalised(self, images: Tensor) -> Tensor:
         x, side, size = images.float(), images.shape[-1], self.architecture.size
+        smooth = side > size or self.architecture.stretch == "pillow"  # torch takes Pillow's kernel to antialias
         if side < size and self.engine.precision == "int8":  # the same stretch in a tenth of the time
-            stretch = F.interpolate(torch.eye(side)[None, None], (size, side), mode="bicubic")[0, 0]
+            stretch = F.interpolate(torch.eye(side)[None, None], (size, side), mode="bicubic", antialias=smooth)[0, 0]
             x = (stretch @ (x @ stretch.T)).clamp_(0, 255)
         elif side != size:
-            x = F.interpolate(x, size, mode="bicubic", antialias=side > size).clamp_(0, 255)
+            x = F.interpolate(x, size, mode="bicubic", antialias=smooth).clamp_(0, 255)
         return x.sub_(self.mean).div_(self.std)
 
     @torch.no_grad()
@@ -103,7 +104,8 @@ class Trunk(nn.Module):
     def fingerprint(self) -> str:
         """Names everything that decides the output: weights, cut point, size, device kind, kernels and precision."""
         arithmetic = int8.RECIPE if self.engine.precision == "int8" else self.engine.precision
-        described = self.architecture.model_dump_json(), self.stages, self.engine.device.type, arithmetic
+        architecture = self.architecture.model_dump_json(exclude_none=True)
+        described = architecture, self.stages, self.engine.device.type, arithmetic
         digest = xxhash.xxh3_128(repr(described).encode())
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().flatten().view(torch.uint8).numpy())
