@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
-from sklearn.metrics import roc_auc_score
 
 from fewlabel.analysis.intervals import group_numbers
 
@@ -90,6 +89,8 @@ class SourceTest:
 
 def source_test(features: np.ndarray, labelled: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> SourceTest:
     """A classifier two-sample test. ``weights`` give the labelled images the pool's class shares."""
+    from sklearn.metrics import roc_auc_score  # which takes most of a second
+
     auc = float(roc_auc_score(~labelled, _pool_likeness(features, labelled, groups, weights), sample_weight=weights))
     variance = 0.0
     for side in (labelled, ~labelled):

@@ -1,9 +1,21 @@
 """How common each class is in the pool. A balanced labelled set says nothing about that."""
 
-import numpy as np
+from typing import NamedTuple
 
-_FLOOR = 0.2  # of a class's labelled share. Plain EM drives a rare class to zero, and it is never predicted again.
+import numpy as np
+from scipy import special
+
+from fewlabel.analysis.calibration import fit_temperature_and_biases
+
+_FLOOR = 0.05  # of a class's labelled share. Plain EM drives a rare class to zero, and it is never predicted again.
 _ITERATIONS = 100
+
+
+class Mix(NamedTuple):
+    shares: np.ndarray
+    temperature: float
+    biases: np.ndarray
+    """With the temperature, these calibrate the logits for the labelled mix of classes."""
 
 
 def label_shares(labels: np.ndarray, classes: int) -> np.ndarray:
@@ -12,18 +24,22 @@ def label_shares(labels: np.ndarray, classes: int) -> np.ndarray:
     return counts / counts.sum()
 
 
-def estimate_shares(pool: np.ndarray, held_out: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The pool's class shares, from calibrated probabilities on it and on held-out images with these ``labels``.
+def estimate_mix(pool: np.ndarray, held_out: np.ndarray, labels: np.ndarray) -> Mix:
+    """The pool's class shares, from a classifier's logits on it and on held-out images with these ``labels``.
 
-    EM (Saerens et al., 2002) takes any bias of the classifier for a difference in shares. So the estimate leaves the
-    labelled shares only as far as the pool's mean prediction differs from the held-out one beyond sampling noise.
+    EM (Saerens et al., 2002) takes any bias of the classifier for a difference in shares, so each class is first
+    calibrated with a bias of its own (Alexandari et al., 2020). With few labels those biases are noisy. So the estimate
+    leaves the labelled shares only as far as the pool's mean prediction differs from the held-out one beyond noise.
     """
+    temperature, biases = fit_temperature_and_biases(held_out, labels)
+    pool, held_out = (special.softmax(logits / temperature + biases, axis=1) for logits in (pool, held_out))
     known = label_shares(labels, pool.shape[1])
     shares = known
     for _ in range(_ITERATIONS):
         posterior = pool * (shares / known)
         shares = (1 - _FLOOR) * (posterior / posterior.sum(1, keepdims=True)).mean(0) + _FLOOR * known
-    return known + _trust(pool, held_out, labels) * (shares - known)
+    trust = _trust(pool, held_out, labels)
+    return Mix(known + trust * (shares - known), temperature, trust * biases)
 
 
 def _trust(pool: np.ndarray, held_out: np.ndarray, labels: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from scipy import special
 from fewlabel.analysis.calibration import fit_temperature
 from fewlabel.analysis.confidence import learn_threshold, learn_weights
 from fewlabel.analysis.matching import Profile
-from fewlabel.analysis.shares import estimate_shares, label_shares
+from fewlabel.analysis.shares import estimate_mix, label_shares
 from fewlabel.data.images import Images
 from fewlabel.draws import derive_seed
 from fewlabel.growing.saving import load_arrays, save_arrays
@@ -126,10 +126,9 @@ class Rounds:
         """What honest predictions for this pool look like, from the one model that no added label has skewed."""
         labels, classes = self.calibration.labels, self.learner.classes
         temperature = fit_temperature(known, labels)
-        pool, known = (special.softmax(logits.astype(float) / temperature, axis=1) for logits in (pool, known))
         trained = label_shares(self.given.labels, len(classes))
-        shares = estimate_shares(pool, known, labels) if shares is None else shares
-        shifted = pool * shares / trained
+        shares = estimate_mix(pool, known, labels).shares if shares is None else shares
+        shifted = special.softmax(pool.astype(float) / temperature, axis=1) * shares / trained
         return shares, float((shifted.max(1) / shifted.sum(1)).mean())
 
     def _calibrate(self, state: State, scorer: Scorer, logits: np.ndarray) -> None:

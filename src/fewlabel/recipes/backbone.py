@@ -46,20 +46,38 @@ class Backbone:
         self.trunk = Trunk(self.architecture, frozen, self.engine)
         self.cache = FeatureCache(self.trunk)
         size = self.architecture.size
+        self._frozen: dict[int, Backbone] = {}
+        vars(self).pop("_inference_tail", None)
         if self._tail is not None:
             self._tail.to(self.engine.device).eval()
         try:
-            self.width = self.pooled(self.trunk.blank_output()).shape[1]
+            self.width = self._pooled(self._tail, self.trunk.blank_output()).shape[1]
         except RuntimeError as error:
             raise FewlabelError(f"The backbone cannot take RGB images of {size} px: {error}") from error
 
-    @torch.no_grad()
+    def frozen(self, inner_layers: int) -> "Backbone":
+        """The same weights with no tail. A trunk changes its stages in place, so the tail's are copied."""
+        if inner_layers not in self._frozen:
+            whole, tail = copy.copy(self), list(copy.deepcopy(self._tail) or [])
+            whole._stages = self._stages[: len(self._stages) - len(tail)] + tail
+            whole.divide("head", inner_layers)
+            self._frozen[inner_layers] = whole
+        return self._frozen[inner_layers]
+
     def pooled(self, trunk_output: Tensor) -> Tensor:
         """The features of the backbone as it came, before any training."""
-        if self._tail is None:
+        return self._pooled(self._inference_tail, trunk_output)
+
+    @cached_property
+    def _inference_tail(self) -> nn.Module | None:
+        return None if self._tail is None else self.trunk.for_inference(self._tail)
+
+    @torch.no_grad()
+    def _pooled(self, tail: nn.Module | None, trunk_output: Tensor) -> Tensor:
+        if tail is None:
             return trunk_output.float()
         with self.engine.autocast():
-            return self._tail(trunk_output.float()).float()
+            return tail(trunk_output.float()).float()
 
     def features(self, images: Images) -> Tensor:
         """``pooled`` for at least one image, through the cache."""

@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from fewlabel.algorithms.step import Role
@@ -16,7 +15,8 @@ from fewlabel.networks.trunk import as_batch
 from fewlabel.recipes.backbone import Backbone
 from fewlabel.recipes.learner import Learner
 from fewlabel.training.feeds import cached_draws
-from fewlabel.training.loop import Trainer
+from fewlabel.training.loop import step_seconds
+from fewlabel.transfer import to_device
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,9 @@ class Costs:
     pool_views: int
     views: frozenset[tuple[Role, View, int]] = frozenset()
     """Which numbered draws those are, so that a study can count once the ones that its methods share."""
+    teacher: float = 0.0
+    """For an image through the backbone of a teacher that has one of its own."""
+    teacher_training: float = 0.0
 
 
 def seconds_for(work: Callable[[], object], engine: Engine, patience: float) -> float:
@@ -68,7 +71,7 @@ class _TrialFeed:
         self.copies: dict[tuple[Role, View], int] = {}
 
     def output(self, role: Role, rows: np.ndarray, view: View, uniforms: np.ndarray, copy: int) -> Tensor:
-        index = torch.from_numpy(rows % len(self.batch)).to(self.batch.device)
+        index = to_device(rows % len(self.batch), self.batch.device)
         if not self.trunk.frozen:
             return self.trunk(view(self.batch[index], uniforms[:, : view.draws]))
         self.copies[role, view] = max(copy + 1, self.copies.get((role, view), 0))
@@ -77,35 +80,39 @@ class _TrialFeed:
 
 def measure_costs(learner: Learner, listing: Listing, patience: float) -> Costs:
     """``patience`` is about the time to spend on each of the few measurements."""
-    run, backbone = learner.settings.run, learner.backbone
+    run, backbone, taught = learner.settings.run, learner.backbone, learner.settings.method.taught
     batch = sample_batch(backbone, listing, run.side)
     feed, engine = _TrialFeed(backbone, batch), backbone.engine
 
-    def step_seconds(trained: Learner) -> float:
-        labels = np.arange(listing.counts.labelled) % len(learner.classes)
-        method = trained.method(labels, max(listing.counts.pool, 1))
-        network = backbone.network(len(learner.classes), run.seed)
-        trainer = Trainer(network, method, feed, labels, trained.training(len(labels)))
-        with torch.random.fork_rng(devices=[]):
-            return seconds_for(
-                lambda: trainer.step(0, skip_rejected=False), engine, patience / (4 if network.head_only else 1)
-            )
+    def step_of(trained: Learner, feed: _TrialFeed) -> float:
+        labels, pool = np.arange(listing.counts.labelled) % len(learner.classes), max(listing.counts.pool, 1)
+        method = trained.method(labels, pool, teachings=np.zeros((pool, len(learner.classes))))
+        network = trained.backbone.network(len(learner.classes), run.seed)
+        share = 0.25 if network.head_only else 1.0
+        return step_seconds(network, method, feed, labels, trained.training(len(labels)), share * patience)
 
     def views(role: Role, count: int) -> set[tuple[Role, View, int]]:
         asked = [(view, max(count, min(copies, 2))) for (of, view), copies in feed.copies.items() if of == role]
-        draws = [draw for view, n in [(Plain(), 1), *asked] for draw in cached_draws(backbone.cache, view, n)]
+        plain = [] if taught and role == "pool" else [(Plain(), 1)]
+        draws = [draw for view, n in [*plain, *asked] for draw in cached_draws(backbone.cache, view, n)]
         return {(role, draw.view, draw.number) for draw in draws}
 
-    step = step_seconds(learner)
-    baseline_step = step_seconds(learner.labels_only()) if learner.settings.method.uses_pool() else step
+    step = step_of(learner, feed)
+    baseline_step = step_of(learner.labels_only(), feed) if learner.settings.method.uses_pool() else step
     labelled_views, pool_views = views("labelled", run.labelled_views), views("pool", run.pool_views)
-    return Costs(
+    costs = Costs(
         decode=listing.seconds_per_image(run.side),
         trunk=seconds_for(lambda: backbone.trunk(batch), engine, patience) / len(batch) if run.cached else 0.0,
-        tail=seconds_for(lambda: backbone.pooled(feed.cached), engine, 0) / len(batch),
+        tail=seconds_for(lambda: backbone.pooled(feed.cached), engine, patience / 3 * (run.tune != "head"))
+        / len(batch),
         step=step,
         baseline_step=baseline_step,
         labelled_views=len(labelled_views),
         pool_views=len(pool_views),
         views=frozenset(labelled_views | pool_views),
     )
+    if not taught or (teacher := learner.teacher(listing.counts.labelled)) is learner:
+        return costs
+    teacher_step = step_of(teacher.labels_only(), _TrialFeed(teacher.backbone, batch))
+    whole = costs.trunk + costs.tail
+    return replace(costs, teacher=whole, teacher_training=teacher.settings.run.steps * teacher_step)

@@ -6,6 +6,11 @@ from fewlabel.networks.architecture import Architecture
 from fewlabel.recipes.settings import Settings
 
 HEAD_STEPS = 400
+FACE_INNER_LAYERS = 2
+
+#: What ``auto`` does with faces where it has the time, on a CPU and on a GPU.
+TUNED_ON_CPU: dict[str, Any] = {"tune": "last:4", "pool_views": 1}
+TUNED_ON_GPU: dict[str, Any] = {"tune": "all", "batch_size": 32}
 
 PAPER: dict[str, Any] = {
     "backbone": "resnet50",
@@ -53,11 +58,23 @@ def tuning_defaults(settings: Settings, architecture: Architecture, on_cpu: bool
     return shared | {"learning_rate": 3e-4, "head_rate": 2.0, "layer_decay": 0.9}
 
 
+def teacher_settings(settings: Settings, architecture: Architecture, labelled: int) -> Settings:
+    """A head's own defaults in place of the tuning's. It reads no view but the plain one."""
+    inner_layers = FACE_INNER_LAYERS * settings.run.face_prompts
+    head = settings.changed(tune="head", inner_layers=inner_layers, labelled_views=1, warmup=0.0, launch="auto")
+    head = head.changed(**tuning_defaults(head, architecture, on_cpu=True))
+    return head.changed(steps=enough_steps(head, labelled, 0))
+
+
 def enough_steps(settings: Settings, labelled: int, pool: int) -> int:
     """Steps beyond which more time would be wasted, so that a small job ends well before its budget."""
     run = settings.run
     if run.tune == "head":
         return max(HEAD_STEPS, 4 * labelled // run.batch_size)
+    if settings.method.taught and run.tune != "scratch":
+        # Any longer, and it learns its labels and its teacher's faults by heart.
+        for_pool = min(2 * pool // pool_batch(settings), 200 if run.cached else 800)
+        return max(60, 2 * labelled // run.batch_size, for_pool)
     least, labelled_epochs, pool_epochs = (1000, 200, 100) if run.tune == "scratch" else (100, 8, 4)
     return max(least, labelled_epochs * labelled // run.batch_size, pool_epochs * pool // max(pool_batch(settings), 1))
 

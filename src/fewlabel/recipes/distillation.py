@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -15,15 +14,14 @@ from fewlabel.algorithms.step import Step
 from fewlabel.analysis.calibration import fit_temperature
 from fewlabel.clock import Clock
 from fewlabel.data.images import Images
-from fewlabel.data.listing import Listing, list_sources
-from fewlabel.data.settings import DataSettings
+from fewlabel.data.listing import Listing
 from fewlabel.errors import FewlabelError
 from fewlabel.model.classifier import Model
-from fewlabel.networks.trunk import as_batch
 from fewlabel.progress import say
 from fewlabel.recipes.costs import seconds_for
 from fewlabel.recipes.planning import announce, make_plan
-from fewlabel.recipes.request import SOURCE_KEYS, make_request, read_config
+from fewlabel.recipes.pool_study import PoolStudy
+from fewlabel.recipes.reopening import reopen
 from fewlabel.recipes.scoring import Scored
 
 _STUDENT = {
@@ -44,19 +42,18 @@ _HELD_SHARE = 0.03  # of the pool, which measures the student's agreement and is
 class Distillation(Method):
     """The student sees a weak view, and should answer as the teacher did for the plain image."""
 
-    teachings: Tensor
+    targets: Tensor
 
     class Settings(RatioSettings, frozen=True):
         unlabelled_ratio: Ratio = 15
 
     def __init__(self, settings: MethodSettings, task: Task) -> None:
         super().__init__(settings, task)
-        self.register_buffer("targets", self.teachings, persistent=False)
+        self.register_buffer("targets", task.teachings, persistent=False)
 
     def loss(self, step: Step) -> Tensor:
         labelled, pool = step.forward(step.labelled(self.weak), step.unlabelled(self.weak))
-        targets = self.get_buffer("targets")
-        taught = F.cross_entropy(pool.logits, targets[step.tensor(step.rows["pool"] % len(targets))])
+        taught = F.cross_entropy(pool.logits, self.targets[step.tensor(step.rows["pool"])].softmax(1))
         return taught + step.labelled_loss(labelled.logits) / self.settings.unlabelled_ratio
 
 
@@ -68,34 +65,30 @@ class Distilled:
 
 def distil(run: Path, teacher: Model, options: dict[str, Any], clock: Clock) -> Distilled:
     """``options`` are the user's: a budget, the student's settings, and any sources that the run had in memory."""
-    if not (run / "settings.toml").is_file():
-        raise FewlabelError(f"--small learns from a run's images, so it needs the run folder, and {run} is none.")
-    inherited = {*SOURCE_KEYS, *DataSettings.model_fields, "seed", "mirror"}
-    saved = {key: value for key, value in read_config(run / "settings.toml").items() if key in inherited}
     side = min(teacher.card.side, _LARGEST_SIDE)
     given = {key: value for key, value in options.items() if value is not None}
-    request = make_request(saved | _STUDENT | {"side": side, "size": max(side, 16), "method": Distillation} | given)
+    student_options = _STUDENT | {"side": side, "size": max(side, 16), "method": Distillation} | given
+    request, listing = reopen(run, teacher.classes, student_options)
     settings = request.settings()
-    listing = list_sources(request.sources, settings.data, settings.run.seed)
-    if listing.classes != teacher.classes:
-        raise FewlabelError(f"The classes of the labelled images have changed since {run} was trained.")
     if listing.counts.pool < 2:
         raise FewlabelError(f"--small learns from unlabelled images, and {run} has none. Name some with --unlabelled.")
 
+    # A tuned model's cache holds every token of an image: too much to fill for one pass over the pool.
+    labeller = teacher if teacher.network.head_only else replace(teacher, cache=None)
     seconds = None if settings.given("steps") else _TEACHING_SHARE * 60 * settings.run.minutes - clock.seconds
-    limit = settings.run.pool_limit if settings.given("pool_limit") else _affordable(teacher, listing, seconds)
+    limit = settings.run.pool_limit if settings.given("pool_limit") else _affordable(labeller, listing, seconds)
     seen = listing.load(teacher.card.side, limit)
     say(f"The run's model labels {len(seen.pool):,} of {listing.counts.pool:,} unlabelled images for the small one.")
-    taught = dict(zip(seen.pool.keys, teacher.probabilities(seen.pool), strict=True))
+    taught = dict(zip(seen.pool.keys, labeller.logits(seen.pool) / teacher.card.temperature, strict=True))
     teacher_scores = Scored.of(teacher, seen.test).scores() if len(seen.test) else None
 
     data = listing.load(settings.run.side, limit)
     pool = data.pool[np.array([key in taught for key in data.pool.keys], bool)]
     targets, held = np.array([taught[key] for key in pool.keys], np.float32), max(1, int(_HELD_SHARE * len(pool)))
-    method = type("Distillation", (Distillation,), {"teachings": torch.from_numpy(targets[held:])})
-    plan = make_plan(replace(settings, method=method).changed(pool_limit=len(pool)), listing, clock, auto_method=False)
+    plan = make_plan(settings.changed(pool_limit=len(pool)), listing, clock, auto_method=False)
     announce(plan, listing, clock)
-    student = plan.learner.fit(data.labelled, pool[held:], title="Training the small model").model
+    study, title = PoolStudy(pool[held:]), "Training the small model"
+    student = plan.learner.train(data.labelled, study, study.pool, title=title, teachings=targets[held:]).model
 
     figures: dict[str, Any] = {
         "agreement": _agreement(student, pool[:held], targets[:held]),
@@ -112,13 +105,11 @@ def _affordable(teacher: Model, listing: Listing, seconds: float | None) -> int:
     """How many pool images the teacher can label in this time. Those that it has cached cost nothing."""
     if seconds is None:
         return listing.counts.pool
-    trunk, network = teacher.trunk, teacher.network.eval()
-    batch = as_batch(listing.sample(trunk.batch, teacher.card.side), trunk.engine.device)
-    with torch.no_grad():
-        each = seconds_for(lambda: network(network.prepare(trunk(batch))), trunk.engine, 1.0) / len(batch)
+    uncached, sample = replace(teacher, cache=None), listing.load(teacher.card.side, teacher.trunk.batch).pool
+    each = seconds_for(lambda: uncached.logits(sample), teacher.trunk.engine, 1.0) / teacher.trunk.batch
     each += 2 * listing.seconds_per_image(teacher.card.side)
     affordable = int(seconds / each) - listing.counts.test
-    if teacher.cache and network.head_only and teacher.cache.view().count:
+    if teacher.cache and teacher.cache.view().count:
         read = listing.load(teacher.card.side, min(teacher.cache.view().count, listing.counts.pool))
         known = Images.join([read.pool, read.test])
         affordable += len(known) - len(teacher.cache.view().missing(known))

@@ -15,6 +15,8 @@ from fewlabel.recipes.learner import Learner
 class HeldOut:
     images: Images
     logits: np.ndarray
+    by_teacher: bool = False
+    """Whether the model's teacher stood in for it."""
 
 
 def cross_validate(

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from fewlabel.algorithms.base import Method, Task
+from fewlabel.algorithms.self_training import SelfTraining
 from fewlabel.algorithms.step import Feed, Role
 from fewlabel.algorithms.supervised import Supervised
-from fewlabel.analysis.calibration import fit_temperature
+from fewlabel.analysis.calibration import fit_temperature, match_temperature
 from fewlabel.analysis.shares import label_shares
 from fewlabel.data.images import Images
 from fewlabel.draws import derive_seed, generator
@@ -17,6 +18,7 @@ from fewlabel.model.card import REMEMBERED, Card
 from fewlabel.model.classifier import Model
 from fewlabel.networks.network import Network
 from fewlabel.recipes.backbone import Backbone
+from fewlabel.recipes.defaults import teacher_settings
 from fewlabel.recipes.pool_study import PoolStudy, study_pool
 from fewlabel.recipes.settings import RunSettings, Settings
 from fewlabel.training.feeds import CachedFeed, PixelFeed
@@ -55,19 +57,54 @@ class Learner:
             return self
         return replace(self, settings=replace(self.settings, method=Supervised, method_settings=Supervised.Settings()))
 
+    def teacher(self, labelled: int) -> "Learner":
+        """What studies the pool: on a pretrained backbone, a head that has all of it frozen."""
+        if self.settings.run.tune == "head" or not self.backbone.pretrained:
+            return self
+        settings = replace(self.settings, method=SelfTraining, method_settings=SelfTraining.Settings())
+        settings = teacher_settings(settings, self.backbone.architecture, labelled)
+        return Learner(settings, self.backbone.frozen(settings.run.inner_layers), self.classes)
+
     def fit(
         self, labelled: Images, pool: Images | None = None, checkpoint: Path | None = None, title: str = "Training"
     ) -> Fitted:
-        run = self.settings.run
-        study = PoolStudy(
-            pool if pool is not None and self.settings.method.uses_pool() else labelled[:0], self._given_shares()
-        )
-        if len(study.pool) and (run.screen_pool or run.estimate_shares):
-            study = study_pool(self, labelled, study)
-        pool = study.pool
+        run, method = self.settings.run, self.settings.method
+        pool = pool if pool is not None and method.uses_pool() else labelled[:0]
+        study = PoolStudy(pool, self._given_shares())
+        if len(pool) and (run.screen_pool or run.estimate_shares or method.taught):
+            study = study_pool(self.teacher(len(labelled)), labelled, study, method.taught)
+        if not (method.taught and study.teacher):
+            return self.train(labelled, study, study.pool, checkpoint, title)
+
+        # A student is as confident as its teacher of images that it has not learnt. That costs no labels.
+        apart = min(STARTING_SAMPLE, len(study.pool) // 5)
+        sample = (study.pool if apart else pool)[: apart or STARTING_SAMPLE]
+        labels = label_shares(labelled.labels, len(self.classes))
+        shift = np.log(study.shares / labels) if study.shares is not None and len(study.pool) else 0.0
+        taught = replace(study, pool=study.pool[apart:])
+        teachings = study.teacher(taught.pool) + shift
+        fitted = self.train(labelled, taught, sample[:apart], checkpoint, title, teachings)
+        temperature = match_temperature(fitted.model.logits(sample), study.teacher(sample) + shift)
+        return replace(fitted, model=fitted.model.with_temperature(temperature), study=study)
+
+    def train(
+        self,
+        labelled: Images,
+        study: PoolStudy,
+        centred_on: Images,
+        checkpoint: Path | None = None,
+        title: str = "Training",
+        teachings: np.ndarray | None = None,
+    ) -> Fitted:
+        """One training, on a pool that has been studied."""
+        pool, backbone = study.pool, self.backbone
         learner = self.labels_only() if self.settings.method.uses_pool() and not len(pool) else self
-        method = learner.method(labelled.labels, len(pool), study.shares, study.temperature)
-        network, feed = self.start(labelled, pool), self._feed(labelled, pool)
+        method = learner.method(labelled.labels, len(pool), study.shares, study.temperature, teachings)
+        network, feed = self.start(labelled, centred_on), self._feed(labelled, pool)
+        if method.taught and not network.head_only:  # whose bias moves too slowly to learn the pool's mix of classes
+            network.classifier.bias.data -= method.task.labelled_shift().to(backbone.engine.device)
+        if checkpoint and backbone.trunk.frozen:  # a checkpoint that was made on other features is of no use
+            checkpoint = checkpoint.with_stem(f"{checkpoint.stem}-{backbone.trunk.fingerprint[:8]}")
         average, history = fit(network, method, feed, labelled.labels, self.training(len(labelled)), checkpoint, title)
         return Fitted(self.model(average), history, len(labelled), study)
 
@@ -92,7 +129,12 @@ class Learner:
         return weights * min(1.0, 2 / fit_temperature(logits.cpu().numpy(), labelled.labels))
 
     def method(
-        self, labels: np.ndarray, pool: int, shares: np.ndarray | None = None, temperature: float | None = None
+        self,
+        labels: np.ndarray,
+        pool: int,
+        shares: np.ndarray | None = None,
+        temperature: float | None = None,
+        teachings: np.ndarray | None = None,
     ) -> Method:
         run = self.settings.run
         task = Task(
@@ -106,6 +148,7 @@ class Learner:
             batch_size=run.batch_size,
             inputs="features" if run.tune == "head" else "activations" if run.cached else "pixels",
             temperature=temperature,
+            teachings=None if teachings is None else torch.from_numpy(teachings).float(),
         )
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(derive_seed(run.seed, "method"))

@@ -12,7 +12,14 @@ from fewlabel.progress import duration, say
 from fewlabel.recipes.backbone import Backbone
 from fewlabel.recipes.choosing import choose_backbone, load_backbone, shows_faces
 from fewlabel.recipes.costs import Costs, measure_costs
-from fewlabel.recipes.defaults import PAPER, PAPER_DIFFERENCES, enough_steps, pool_batch, tuning_defaults
+from fewlabel.recipes.defaults import (
+    FACE_INNER_LAYERS,
+    PAPER,
+    PAPER_DIFFERENCES,
+    enough_steps,
+    pool_batch,
+    tuning_defaults,
+)
 from fewlabel.recipes.learner import STARTING_SAMPLE, Learner
 from fewlabel.recipes.pool_study import INNER_FOLDS, INNER_STEPS
 from fewlabel.recipes.settings import Settings
@@ -21,7 +28,7 @@ _FILL = 0.92  # of the time that is left: speeds measured in a second are good t
 _CLOSING_SECONDS = 6.0  # saving the model, loading it again, and the report
 _LEAST_STEPS = 20
 _NEEDS_POOL = "needs unlabelled images. Name some with --unlabelled, or hide some labels with --labels-per-class."
-_HEAD_POOL_FOR_A_CLASS, _HEAD_POOL = 200, 6000  # a head on frozen features gains little from a larger pool
+_HEAD_POOL_FOR_A_CLASS, _HEAD_POOL = 200, 6000  # behind a frozen trunk, a larger pool gains little
 
 
 @dataclass(frozen=True)
@@ -45,9 +52,17 @@ class Plan:
 
 
 def make_plan(
-    settings: Settings, listing: Listing, clock: Clock, auto_method: bool, demand: Demand | None = None
+    settings: Settings,
+    listing: Listing,
+    clock: Clock,
+    auto_method: bool,
+    demand: Demand | None = None,
+    may_tune: bool = False,
 ) -> Plan:
-    """With ``steps`` given, nothing depends on a measurement, so the same command always trains the same model."""
+    """With ``steps`` given, nothing depends on a measurement, so the same command always trains the same model.
+
+    ``may_tune`` lets the plan put a tuned network in place of the default head.
+    """
     demand, counts = demand or Demand(), listing.counts
     if settings.method.uses_pool() and not counts.pool:
         raise FewlabelError(f"--method {settings.run.method} {_NEEDS_POOL}")
@@ -61,13 +76,20 @@ def make_plan(
     timed = not settings.given("steps")
     if not settings.given("backbone") or settings.run.backbone == "auto":
         images = _least_images(settings, listing, demand)
-        settings = choose_backbone(settings, listing, images, 0.85 * seconds_left() - 15 if timed else None)
+        seconds = 0.85 * seconds_left() - 15 if timed else None
+        settings = choose_backbone(settings, listing, images, seconds, may_tune)
+    settings = _checking_defaults(settings, listing.counts, auto_method)
     backbone = load_backbone(settings, listing)
     settings = _backbone_defaults(settings, backbone, listing)
 
     steps = enough_steps(settings, counts.labelled, counts.pool) if timed else settings.run.steps
     pool = min(counts.pool, steps * pool_batch(settings))
-    if timed and settings.run.tune == "head" and not demand.whole_pool:
+    if (
+        timed
+        and (settings.run.tune == "head" or settings.method.taught)
+        and settings.run.cached
+        and not demand.whole_pool
+    ):
         pool = min(pool, max(_HEAD_POOL, _HEAD_POOL_FOR_A_CLASS * len(listing.classes)))
     wanted = settings.with_defaults(steps=steps, pool_limit=pool)
     if not timed:
@@ -99,16 +121,23 @@ def _first_defaults(settings: Settings, listing: Listing, auto_method: bool) -> 
         if sorted(names.values()) != sorted(listing.classes) or len(names) != len(run.class_shares):
             raise FewlabelError(f"class_shares needs one share for each class: {', '.join(listing.classes)}.")
         settings = settings.changed(class_shares={names[name]: share for name, share in run.class_shares.items()})
-    head = run.tune == "head"
-    if auto_method and head and counts.pool:
+    if auto_method and run.tune == "head" and counts.pool:
         settings = settings.with_defaults(screen_pool=True, estimate_shares=not run.class_shares)
-    needs_estimate = not (counts.test or counts.validation)
-    calibrates = head and auto_method and not counts.validation
-    held_folds = run.folds if calibrates or (head and needs_estimate) else int(needs_estimate)
-    settings = settings.with_defaults(mirror=listing.mirror, held_folds=held_folds)
-    if settings.run.held_folds > run.folds:
+    return settings.with_defaults(mirror=listing.mirror)
+
+
+def _checking_defaults(settings: Settings, counts: Counts, auto_method: bool) -> Settings:
+    """A head is cheap to train again for every fold of the labels. A tuned network is not, so its teacher stands in."""
+    run, needs_estimate = settings.run, not (counts.test or counts.validation)
+    if run.held_folds > run.folds:
         raise FewlabelError(f"held_folds cannot be more than folds, which is {run.folds}.")
-    return settings
+    if settings.given("held_folds"):
+        return settings
+    if run.tune == "head":
+        return settings.changed(held_folds=run.folds * (needs_estimate or (auto_method and not counts.validation)))
+    if needs_estimate and (auto_method or run.held_by == "teacher") and settings.method.taught:
+        return settings.changed(held_folds=run.folds, held_by="teacher")
+    return settings.changed(held_folds=int(needs_estimate))
 
 
 def _backbone_defaults(settings: Settings, backbone: Backbone, listing: Listing) -> Settings:
@@ -126,8 +155,8 @@ def _backbone_defaults(settings: Settings, backbone: Backbone, listing: Listing)
         faces = settings.run.face_prompts if settings.given("face_prompts") else shows_faces(backbone, listing)
         settings = settings.with_defaults(face_prompts=faces, name_prior=names_say_something(listing.classes))
         if faces and settings.run.tune == "head" and not settings.given("inner_layers"):
-            settings = settings.changed(inner_layers=2)
-            backbone.divide("head", 2)
+            settings = settings.changed(inner_layers=FACE_INNER_LAYERS)
+            backbone.divide("head", FACE_INNER_LAYERS)
     if settings.run.cached and not backbone.pretrained and settings.own is None:
         say(f"{settings.run.backbone} has no pretrained weights, so its frozen part stays random.")
     return settings.with_defaults(**tuning_defaults(settings, backbone.architecture, engine.device.type == "cpu"))
@@ -154,19 +183,31 @@ def expected_seconds(settings: Settings, listing: Listing, costs: Costs, demand:
     decoding = (counts.labelled + pool + unused + scored) * costs.decode
     reading = (counts.labelled * costs.labelled_views + pool * costs.pool_views + unused + scored) * costs.trunk
 
-    baselines = run.baseline and settings.method is not Supervised
-    baseline_fits = baselines * (1 + (0 if scored else run.held_folds))
-    fits = 1 + run.held_folds
-    inner_fits = fits * INNER_FOLDS * INNER_STEPS * (run.estimate_shares or run.screen_pool)
-    training = run.steps * (fits * costs.step + (baseline_fits + inner_fits) * costs.baseline_step)
+    by_model = run.held_folds * (run.held_by == "model")
+    baselines = run.baseline and settings.method is not Supervised and bool(scored or run.held_by == "model")
+    baseline_fits = baselines * (1 + (0 if scored else by_model))
+    fits = 1 + by_model
+    training = run.steps * (fits * costs.step + baseline_fits * costs.baseline_step)
     started = (
         0
         if run.tune == "scratch"
         else (fits + baseline_fits) * (STARTING_SAMPLE + min(counts.labelled, STARTING_SAMPLE))
     )
-    predicted = started + (1 + baselines) * (scored + counts.labelled * run.held_folds / run.folds)
-    studying = fits * (0.3 + pool / 5000) * run.screen_pool
+    predicted = started + (1 + baselines) * (scored + counts.labelled * by_model / run.folds)
+    studying = _studying_seconds(settings, counts, costs, pool)
     return decoding + reading + training + predicted * costs.tail + studying + demand.seconds(costs, settings, counts)
+
+
+def _studying_seconds(settings: Settings, counts: Counts, costs: Costs, pool: int) -> float:
+    """For screening the pool, estimating its class shares, and a teacher."""
+    run = settings.run
+    screening = (1 + run.held_folds) * (0.3 + pool / 5000) * run.screen_pool
+    quick_fits = INNER_FOLDS * INNER_STEPS * (run.estimate_shares or run.screen_pool)
+    if not settings.method.taught:
+        return screening + (1 + run.held_folds) * quick_fits * run.steps * costs.baseline_step
+    checks = run.held_folds * (run.folds if run.held_by == "model" else quick_fits + 3)
+    training = (run.folds + checks) * (costs.teacher_training or run.steps * costs.baseline_step)
+    return screening + training + (counts.labelled + pool) * costs.teacher + STARTING_SAMPLE * costs.tail
 
 
 def _shrink(wanted: Settings, pool_is_given: bool, seconds: Callable[[Settings], float], budget: float) -> Settings:

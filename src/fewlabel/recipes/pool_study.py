@@ -1,14 +1,13 @@
-"""A look at the pool before a head learns from it: what does not belong there, and how common each class is."""
+"""A look at the pool before a network learns from it: what does not belong there, and how common each class is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import special
 
-from fewlabel.analysis.calibration import fit_temperature
 from fewlabel.analysis.foreign import compact_features, foreign, oddness, source_test
-from fewlabel.analysis.shares import estimate_shares, label_shares
+from fewlabel.analysis.shares import estimate_mix, label_shares
 from fewlabel.data.findings import Finding
 from fewlabel.data.images import Images
 from fewlabel.data.splits import folds
@@ -19,7 +18,10 @@ if TYPE_CHECKING:
 
 INNER_FOLDS = 3
 INNER_STEPS = 0.4
-"""The length of the labels-only trainings that the shares are estimated with, as a share of the run's."""
+"""The length of the labels-only trainings that the shares are estimated with, as a share of the run's.
+
+Where they also teach, they have the run's ``folds`` and its full length.
+"""
 
 _COMPARED_LABELS = 4000
 _FEWEST_LABELS = 20  # fewer cannot say what a usual image looks like
@@ -30,6 +32,8 @@ class PoolStudy:
     pool: Images
     shares: np.ndarray | None = None
     temperature: float | None = None
+    teacher: Callable[[Images], np.ndarray] | None = None
+    """The calibrated logits of labels-only models, for the labelled mix of classes."""
     left_out: dict[str, str] = field(default_factory=dict)
     """The pool images that were refused, each with the reason."""
     findings: tuple[Finding, ...] = ()
@@ -43,12 +47,12 @@ class PoolStudy:
         return replace(self, pool=self.pool[~refused], left_out=left_out, findings=(*self.findings, finding))
 
 
-def study_pool(learner: "Learner", labelled: Images, study: PoolStudy) -> PoolStudy:
+def study_pool(learner: "Learner", labelled: Images, study: PoolStudy, teaches: bool) -> PoolStudy:
     run, rng = learner.settings.run, generator(learner.settings.run.seed, "pool study")
     given = labelled[labelled.label_sources != "model"]
     given = given[np.sort(rng.permutation(len(given))[:_COMPARED_LABELS])]
     if not (run.screen_pool and len(given) >= _FEWEST_LABELS):
-        return _with_shares(learner, given, study)
+        return _with_shares(learner, given, study, teaches)
 
     both = Images.join([given, study.pool])
     learner.backbone.cache.view().fill(both)  # under one progress bar, not one for each block
@@ -58,38 +62,45 @@ def study_pool(learner: "Learner", labelled: Images, study: PoolStudy) -> PoolSt
     study = study.without(~kept[~known], "foreign", "unlike any labelled image")
     if not len(study.pool):
         return study
-    study = _with_shares(learner, given, study)
+    study = _with_shares(learner, given, study, teaches)
 
     # A pool from elsewhere has its own class shares and its own look. Adapting to those would cost accuracy.
     weights = np.ones(int(kept.sum()))
     if study.shares is not None:
         weights[: len(given)] = (study.shares / label_shares(given.labels, len(study.shares)))[given.labels]
     if source_test(features[kept], known[kept], both.groups[kept], weights).differs:
-        return study.without(
-            np.ones(len(study.pool), bool), "other-source", "from another source than the labelled ones"
+        everything = np.ones(len(study.pool), bool)
+        return replace(study, shares=None).without(
+            everything, "other-source", "from another source than the labelled ones"
         )
     return study
 
 
-def _with_shares(learner: "Learner", given: Images, study: PoolStudy) -> PoolStudy:
-    """Compare what quick labels-only models predict for the pool and for labels that they have not seen."""
+def _with_shares(learner: "Learner", given: Images, study: PoolStudy, teaches: bool) -> PoolStudy:
+    """Compare what labels-only models predict for the pool and for labels that they have not seen."""
     run = learner.settings.run
-    quick = learner.labels_only().changed(steps=max(1, round(INNER_STEPS * run.steps)))
-    fold_of = folds(given.labels, given.groups, INNER_FOLDS, run.seed) if len(given) else given.labels
-    held_logits, held_labels, pool_logits = [], [], []
+    count, steps = (run.folds, run.steps) if teaches else (INNER_FOLDS, max(1, round(INNER_STEPS * run.steps)))
+    quick = learner.labels_only().changed(steps=steps)
+    title = "Training the teacher" if teaches else "Estimating the pool's class shares"
+    fold_of = folds(given.labels, given.groups, count, run.seed) if len(given) else given.labels
+    models, held_logits, held_labels = [], [], []
     for fold in np.unique(fold_of):
         kept = given[fold_of != fold]
         held = given[(fold_of == fold) & np.isin(given.labels, kept.labels)]
         if len(held) and len(kept) > 1:
-            model = quick.fit(kept, title="Estimating the pool's class shares").model
-            held_logits.append(model.logits(held))
+            models.append(quick.train(kept, PoolStudy(kept[:0]), study.pool, title=title).model)
+            held_logits.append(models[-1].logits(held))
             held_labels.append(held.labels)
-            pool_logits.append(model.logits(study.pool))
-    if not held_labels:
+    if not models:
         return study
-    logits, labels = np.concatenate(held_logits), np.concatenate(held_labels)
-    study = replace(study, temperature=(temperature := fit_temperature(logits, labels)))
-    if study.shares is not None or not run.estimate_shares:
-        return study
-    on_pool = np.mean([special.softmax(part / temperature, axis=1) for part in pool_logits], axis=0)
-    return replace(study, shares=estimate_shares(on_pool, special.softmax(logits / temperature, axis=1), labels))
+
+    def logits(images: Images) -> np.ndarray:
+        return np.mean([model.logits(images) for model in models], axis=0)
+
+    mix = estimate_mix(logits(study.pool), np.concatenate(held_logits), np.concatenate(held_labels))
+    return replace(
+        study,
+        shares=mix.shares if study.shares is None and run.estimate_shares else study.shares,
+        temperature=mix.temperature,
+        teacher=lambda images: logits(images) / mix.temperature + mix.biases,
+    )

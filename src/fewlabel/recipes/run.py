@@ -11,6 +11,7 @@ from fewlabel.analysis.shares import label_shares
 from fewlabel.clock import Clock
 from fewlabel.data.findings import Exclusion
 from fewlabel.data.listing import Data, Listing
+from fewlabel.data.settings import DataSettings
 from fewlabel.data.tables import write_table
 from fewlabel.model.classifier import Model
 from fewlabel.model.storage import load_model, save_model
@@ -24,6 +25,16 @@ from fewlabel.recipes.scoring import Scored, summarise
 from fewlabel.recipes.settings import Settings
 
 _OUTLINE = {"method", "backbone", "size", "tune", "steps", "batch_size", "seed", "name_prior", "device", "dtype"}
+#: Settings that mean the same for a head and for a tuned network. Any other one is meant for the default head.
+_BESIDE_THE_RECIPE = {
+    *DataSettings.model_fields,
+    *("preset", "seed", "minutes", "device", "dtype", "size", "side", "mirror", "name_prior", "face_prompts"),
+    *("pool_limit", "screen_pool", "estimate_shares", "class_shares", "baseline", "scores_only", "folds", "held_folds"),
+}
+_BY_TEACHER = (
+    "These figures are for a head on the frozen backbone, like the one that taught the model: there is no time to tune "
+    "the model again for each part of the labels. To score the model itself, give --validation or --test."
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +53,9 @@ def begin(request: Request, listing: Listing, folder: RunFolder, clock: Clock, d
     if folder.plan:
         say(f"Resuming the run in {folder.path}.")
     settings = request.settings(folder.plan, has_pool=listing.counts.pool > 0)
-    plan = make_plan(settings, listing, clock, "method" not in (folder.plan or request.values), demand)
+    given = folder.plan or request.values
+    may_tune = demand is None and given.keys() <= _BESIDE_THE_RECIPE
+    plan = make_plan(settings, listing, clock, "method" not in given, demand, may_tune)
     announce(plan, listing, clock)
     run = plan.learner.settings.run
     data = listing.load(run.side, None if demand and demand.whole_pool else run.pool_limit)
@@ -63,10 +76,17 @@ def train_model(run: Run) -> Fitted:
 
 def hold_out(run: Run, learner: Learner | None = None, name: str = "model") -> HeldOut | None:
     """Cross-validate the run's learner, or another one, as far as the plan has time for."""
-    learner = learner or run.learner
+    learner = learner or _checked(run)
     pool = run.data.pool[: learner.settings.run.pool_limit]
     title = f"Checking the {name} on held-out labels, part"
-    return cross_validate(learner, run.data.labelled, pool, lambda fold: run.folder.checkpoint(f"{name}-{fold}"), title)
+    held = cross_validate(learner, run.data.labelled, pool, lambda fold: run.folder.checkpoint(f"{name}-{fold}"), title)
+    return held and replace(held, by_teacher=_checked(run) is not run.learner)
+
+
+def _checked(run: Run) -> Learner:
+    """What cross-validation trains again."""
+    learner = run.learner
+    return learner.teacher(len(run.data.labelled)) if learner.settings.run.held_by == "teacher" else learner
 
 
 def conclude(run: Run, fitted: Fitted, held: HeldOut | None) -> dict[str, Any]:
@@ -98,6 +118,9 @@ def conclude(run: Run, fitted: Fitted, held: HeldOut | None) -> dict[str, Any]:
         "findings": [*data.findings, *study.findings],
         "history": fitted.history.points,
     }
+    if held and held.by_teacher:
+        result["estimate"]["by"] = "teacher"
+        result["verdict"] += [] if len(data.test) or len(data.validation) else [_BY_TEACHER]
     if baseline_curve:
         result["baseline"] = result.get("baseline", {}) | {"history": baseline_curve}
     if shares is not None:
@@ -118,16 +141,22 @@ def _weights(held: HeldOut, shares: np.ndarray | None) -> np.ndarray | None:
 def _calibrated(model: Model, data: Data, held: HeldOut | None, shares: np.ndarray | None) -> Model:
     if len(data.validation):
         return model.with_temperature(fit_temperature(model.logits(data.validation), data.validation.labels))
-    if held:
-        return model.with_temperature(fit_temperature(held.logits, held.images.labels, _weights(held, shares)))
-    return model
+    return model.with_temperature(_temperature(held, shares)) if held and not held.by_teacher else model
+
+
+def _temperature(held: HeldOut, shares: np.ndarray | None) -> float:
+    return fit_temperature(held.logits, held.images.labels, _weights(held, shares))
+
+
+def _estimate(held: HeldOut, shares: np.ndarray | None) -> Scored:
+    return Scored.of_logits(held.images, held.logits, _temperature(held, shares), _weights(held, shares))
 
 
 def _score(model: Model, data: Data, held: HeldOut | None, shares: np.ndarray | None) -> dict[str, Scored]:
     splits = {"test": data.test, "validation": data.validation}
     scored = {split: Scored.of(model, images) for split, images in splits.items() if len(images)}
     if held:
-        scored["estimate"] = Scored.of_logits(held.images, held.logits, model.card.temperature, _weights(held, shares))
+        scored["estimate"] = _estimate(held, shares)
     elif "validation" in scored:  # those labels chose nothing but the temperature, which changes no prediction
         scored["estimate"] = scored["validation"]
     return scored
@@ -144,8 +173,10 @@ def _baseline(
     supervised = learner is run.learner or run.learner.settings.method.uses_pool()  # which falls back without a pool
     if supervised and not len(fitted.study.pool) and fitted.labels_used == len(given):
         return scored, None
+    held = None if len(data.test) or len(data.validation) else hold_out(run, _checked(run).labels_only(), "baseline")
+    if held and held.by_teacher:
+        return {"estimate": _estimate(held, shares)}, None
     baseline = learner.fit(given, None, run.folder.checkpoint("baseline"), "Training on the labels alone")
-    held = None if len(data.test) or len(data.validation) else hold_out(run, learner, "baseline")
     return _score(_calibrated(baseline.model, data, held, shares), data, held, shares), baseline.history.points
 
 

@@ -43,6 +43,7 @@ class RunSettings(TrainingSettings, frozen=True):
     scores_only: bool = Field(False, description="write the result, but no model and no report")
     folds: int = Field(5, ge=2, description="parts into which the labels are divided for the estimate")
     held_folds: int = Field(0, ge=0, description="how many of those parts are held out, each in turn")
+    held_by: Literal["model", "teacher"] = Field("model", description="which of the two is trained again for each part")
 
     @property
     def cached(self) -> bool:
@@ -51,7 +52,11 @@ class RunSettings(TrainingSettings, frozen=True):
 
     def idle_keys(self) -> set[str]:
         """The settings that would do nothing in this tuning mode."""
-        idle = {"layer_decay"} if self.tune == "head" else {"ridge", "inner_layers", "screen_pool", "estimate_shares"}
+        idle = {"layer_decay"} if self.tune == "head" else {"ridge", "inner_layers"}
+        if self.tune != "head" and self.method != "noisy-student":
+            idle |= {"screen_pool", "estimate_shares"}
+        if self.tune == "head" or self.method != "noisy-student":
+            idle |= {"held_by"}
         idle |= set() if self.cached else {"labelled_views", "pool_views"}
         return idle | ({"name_prior", "face_prompts"} if self.tune == "scratch" else set())
 

@@ -1,0 +1,97 @@
+"""A head on the frozen backbone teaches a tuned tail, and ``auto`` chooses that for faces."""
+
+import tomllib
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.numpy import load_file
+from safetensors.torch import save_file
+from shapes import CLASSES, shapes
+
+import fewlabel
+from fewlabel.data.listing import Counts, list_sources
+from fewlabel.networks.positions import centre_positions
+from fewlabel.recipes import choosing
+from fewlabel.recipes.request import make_request
+
+
+@pytest.fixture(scope="module")
+def taught(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("weights")
+    torch.manual_seed(0)
+    timm.models.save_for_hf(timm.create_model("test_vit"), folder, safe_serialization=True)
+    network = {"backbone": folder, "size": 32, "tune": "last:2", "dtype": "float32", "learning_rate": 1e-3}
+    return network | {"method": "noisy-student", "steps": 40, "folds": 2, "pool_views": 1}
+
+
+def test_a_student_is_calibrated_without_labels_and_repeats_from_its_plan(taught, tmp_path):
+    result = fewlabel.train(shapes(20), unlabelled=shapes(60, 1)[0], test=shapes(30, 2), out=tmp_path / "a", **taught)
+    assert result["test"]["accuracy"] > 0.5
+    assert "estimate" not in result
+    assert result["counts"]["unlabelled_used"] == 180
+    assert '"temperature": 1.0\n' not in (tmp_path / "a/model/model.json").read_text()
+    data = {"unlabelled": shapes(60, 1)[0], "test": shapes(30, 2)}
+    fewlabel.train(shapes(20), config=tmp_path / "a/settings.toml", out=tmp_path / "b", **data)
+    np.testing.assert_equal(*(load_file(tmp_path / run / "model/model.safetensors") for run in "ab"))
+
+
+def test_the_teacher_leaves_the_students_backbone_trainable(taught, tmp_path):
+    fewlabel.train(shapes(20), unlabelled=shapes(20, 1)[0], held_folds=0, out=tmp_path / "run", **taught)
+    trained = load_file(tmp_path / "run/model/model.safetensors")["network.tail.0.mlp.fc1.weight"]
+    pretrained = load_file(taught["backbone"] / "model.safetensors")
+    gaps = [np.abs(trained - weights).max() for name, weights in pretrained.items() if name.endswith("fc1.weight")]
+    assert 1e-3 < min(gaps) < 0.05
+
+
+def test_a_student_leans_towards_the_pools_class_shares(taught, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 250, (40, 16, 16, 3), np.uint8)
+    leanings = []
+    for favourite in CLASSES[0], CLASSES[1]:
+        shares, run = {name: 20 if name == favourite else 1 for name in CLASSES}, tmp_path / favourite
+        fewlabel.train(shapes(8), unlabelled=shapes(20, 1)[0], class_shares=shares, held_folds=0, out=run, **taught)
+        leanings.append(np.mean([row[f"p_{CLASSES[0]}"] for row in fewlabel.predict(run, noise)]))
+    assert leanings[0] > leanings[1] + 0.1
+
+
+def test_an_estimate_from_the_teacher_says_so(taught, tmp_path):
+    result = fewlabel.train(
+        shapes(10), unlabelled=shapes(20, 1)[0], held_by="teacher", out=tmp_path / "run", **taught | {"steps": 2}
+    )
+    assert (result["estimate"]["by"], result["estimate"]["count"]) == ("teacher", 30)
+    assert result["baseline"]["estimate"]["count"] == 30
+    assert "a head on the frozen backbone" in result["verdict"][-1]
+    assert tomllib.loads((tmp_path / "run/settings.toml").read_text())["held_by"] == "teacher"
+
+
+@pytest.mark.parametrize(
+    ("faces", "pool", "seconds", "may_tune", "tune", "size"),
+    [
+        (True, 20_000, 1400, True, "last:4", 160),
+        (True, 20_000, 130, True, "last:4", 128),
+        (True, 20_000, 40, True, "head", 128),
+        (True, 100, 1400, True, "head", 192),
+        (True, 20_000, 1400, False, "head", 192),
+        (False, 20_000, 1400, True, "head", 224),
+    ],
+)
+def test_auto_tunes_faces_where_time_and_pool_allow(monkeypatch, faces, pool, seconds, may_tune, tune, size):
+    monkeypatch.setattr(choosing, "load_backbone", lambda *_: None)
+    monkeypatch.setattr(choosing, "shows_faces", lambda *_: faces)
+    monkeypatch.setattr(choosing.Scout, "_unit", 0.01)
+    request = make_request({"labelled": shapes(2), "device": "cpu", "dtype": "float32"})
+    settings = request.settings()
+    listing = list_sources(request.sources, settings.data, 0)
+    monkeypatch.setattr(type(listing), "counts", Counts(175, pool, 0, 3000), raising=False)
+    vars(listing).pop("counts", None)
+    chosen = choosing.choose_backbone(settings, listing, 5000, seconds, may_tune)
+    assert (chosen.run.tune, chosen.run.size, chosen.method.taught) == (tune, size, tune != "head")
+
+
+def test_a_smaller_input_gets_the_middle_of_the_trained_positions(tmp_path):
+
+    save_file({"visual.positional_embedding": torch.arange(17.0)[:, None]}, tmp_path / "weights")
+    stem = torch.nn.ParameterDict({"pos_embed": torch.zeros(1, 5, 1)})
+    centre_positions(stem, tmp_path / "weights")
+    assert stem["pos_embed"].flatten().tolist() == [0, 6, 7, 10, 11]
