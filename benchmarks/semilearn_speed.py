@@ -144,7 +144,7 @@ def step_operations(options, network, share):
 
 
 def peer_set_ups(options, theirs, network):
-    """The seconds of semilearn as shipped, and then of each change to the fastest set-up so far."""
+    """Try semilearn as shipped, and then each change to the fastest set-up so far. Returns those two's seconds."""
     cores = os.cpu_count()
     changes = [{"use_cat": False}, {"num_workers": 0}]
     if options.device != "cpu":
@@ -152,21 +152,19 @@ def peer_set_ups(options, theirs, network):
         changes = [workers[0], {"amp": True}, {"use_cat": False}, *workers[1:]]
     best, tried = SHIPPED, []
     for change in [{}, *changes]:
-        tried.append((theirs(peer_seconds, "fixmatch", network, best | change), best | change))
-        best = min(tried, key=lambda trial: trial[0])[1]
-    return tried
+        tried.append(theirs(peer_seconds, "fixmatch", network, set_up := best | change))
+        words = " ".join(f"{key}={value}" for key, value in set_up.items()) if change else "as shipped"
+        print(f"| {network} | semilearn, {words} | {1000 * tried[-1]:,.1f} | | | |", flush=True)
+        best = set_up if tried[-1] == min(tried) else best
+    return tried[0], min(tried)
 
 
 def fixmatch_table(options, theirs, ours):
     print("| Network | Set-up | ms a step | Against as shipped | Against the fastest | GFLOP/s |\n" + "|---" * 6 + "|")
     for network in options.networks:
-        tried = peer_set_ups(options, theirs, network)
-        shipped, fastest = tried[0][0], min(seconds for seconds, _ in tried)
-        for seconds, set_up in tried:
-            words = "as shipped" if set_up == SHIPPED else " ".join(f"{key}={value}" for key, value in set_up.items())
-            print(f"| {network} | semilearn, {words} | {1000 * seconds:,.1f} | | | |", flush=True)
+        shipped, fastest = peer_set_ups(options, theirs, network)
         on_cpu = options.device == "cpu"
-        for share, run in [(0.5, RUN), (0.9, RUN)] if on_cpu else [(0.5, RUN), (0.9, RUN), (0.5, 2**20)]:
+        for share, run in [(0.5, RUN), (0.9, RUN), *[(0.5, 2**20)] * options.long]:
             seconds, start = ours(our_seconds, "fixmatch", network, share, run)
             rate = step_operations(options, network, share if on_cpu else 1) / seconds
             words = f"{share:.0%} accepted" + ("" if run == RUN else f", a long run ({start:.0f} s to compile)")
@@ -203,7 +201,10 @@ def parse(arguments=None):
     parser.add_argument("--size", type=int, default=32)
     parser.add_argument("--batch-size", type=int, help="labelled images: 16 on a CPU and 64 on a GPU")
     parser.add_argument("--steps", type=int, default=4, help="that are timed on a CPU")
+    parser.add_argument("--long", action="store_true", help="on a GPU, also a run long enough to be compiled")
     options = parser.parse_args(arguments)
+    if options.long and options.device == "cpu":
+        parser.error("--long needs --device cuda")
     options.batch_size = options.batch_size or (16 if options.device == "cpu" else 64)
     return options
 

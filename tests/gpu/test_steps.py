@@ -116,6 +116,7 @@ def test_resume_is_exact(name, settings, tmp_path):
 
 @pytest.mark.parametrize("tune", toys.INPUTS)
 def test_what_does_not_fit_is_streamed_alike(tune, monkeypatch):
+    monkeypatch.setattr(feeds, "_GPU_SHARE", 1)
     resident = trained("fixmatch", tune)
     monkeypatch.setattr(feeds, "_GPU_SHARE", 0)
     streamed = trained("fixmatch", tune)
@@ -125,9 +126,10 @@ def test_what_does_not_fit_is_streamed_alike(tune, monkeypatch):
     assert_alike(resident, streamed, atol=0)
 
 
-def test_compiled_passes_train_alike(monkeypatch, capsys):
+@pytest.mark.parametrize("name", ["fixmatch", "mean-teacher", "vat"])
+def test_compiled_passes_train_alike(name, monkeypatch, capsys):
     monkeypatch.setattr(passes, "SETTLED", 21)
-    assert_alike(*(trained("fixmatch", steps=26, launch=launch) for launch in ("compiled", "eager")))
+    assert_alike(*(trained(name, steps=26, launch=launch) for launch in ("compiled", "eager")))
     assert "cannot" not in capsys.readouterr().err
 
 

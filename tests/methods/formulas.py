@@ -215,11 +215,29 @@ def softmatch(s, m, t, state):
     return mean_entropy(t.y, on_x) + s.unlabelled_weight * weighted(weights, [top(q) for q in qs], ps)
 
 
-def self_training(s, m, t, state):
-    on_x, ps = t.p(t.x(m.weak), t.u(Plain()))
+def balanced(s, m, ps, state):
     wanted, offsets = shares(m, m.task.labelled_shares), state.get("offsets", torch.zeros(C))
     qs = [unit_sum(p ** (1 / s.temperature) * offsets.exp()) for p in ps.detach()]
-    state["offsets"] = offsets + 0.3 * ((1 - mean(qs) / wanted).clamp(min=-1) - s.slack * offsets)
+    rate = 0.3 * min(1, len(qs) / 256)
+    state["offsets"] = offsets + rate * ((1 - mean(qs) / wanted).clamp(min=-1) - s.slack * offsets)
+    return qs
+
+
+def noisy_student(s, m, t, state):
+    taught = m.task.teachings.double().softmax(1)
+    for _ in range(0 if t.number else 40):
+        balanced(s, m, taught, state)
+    ps = taught[t.step.rows["pool"]]
+    if s.own_share:
+        ps = ps ** (1 - s.own_share) * t.step.average(t.u(m.weak)).double().softmax(1) ** s.own_share
+    on_x, on_strong = t.p(t.x(m.weak), t.u(m.strong))
+    weight = s.unlabelled_weight * min(max(math.sqrt(m.task.pool / m.task.labelled), 1), 5)
+    return mean_entropy(t.y, on_x) + weight * mean_entropy(balanced(s, m, ps, state), on_strong)
+
+
+def self_training(s, m, t, state):
+    on_x, ps = t.p(t.x(m.weak), t.u(Plain()))
+    qs = balanced(s, m, ps, state)
     return mean_entropy(t.y, on_x) + s.unlabelled_weight * min(1, t.number / (s.ramp * t.total)) * mean_entropy(qs, ps)
 
 

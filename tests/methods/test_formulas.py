@@ -33,6 +33,8 @@ CASES = [
     ("softmatch", {"momentum": 0.5} | SHARES),
     ("softmatch", {"momentum": 0.5, "alignment": False}),
     ("self-training", SHARES),
+    ("noisy-student", SHARES),
+    ("noisy-student", {"own_share": 0.5}),
     ("mixmatch", {}),
     ("mixmatch", {"mix_each_image": True, "weak_views": 3}),
     ("remixmatch", {"momentum": 0.5, "ramp": 0.5, "labelled": 7}),

@@ -69,6 +69,9 @@ def parts(
         mirror=True,
         batch_size=training.batch_size,
         inputs=INPUTS[tune],
+        teachings=3 * torch.eye(CLASSES)[images["pool"].labels.copy()] + torch.randn(pool, CLASSES)
+        if kind.taught
+        else None,
     )
     draws = {"labelled": training.labelled_views, "pool": training.pool_views}
     feed = CachedFeed(FeatureCache(trunk), images, draws) if trunk.frozen else PixelFeed(trunk, images)

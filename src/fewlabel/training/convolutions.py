@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy import sparse
 from torch import Tensor, nn
 
 # Winograd's F(4 x 4, 3 x 3) (Lavin and Gray, 2016): each matrix takes one axis to its values at 0, ±1, ±2 and infinity.
@@ -93,7 +92,7 @@ class _Convolution(torch.autograd.Function):
         return cls.result(_last(x), _last(weight), layer).permute(0, 3, 1, 2).detach()  # no view, for in-place layers
 
     @classmethod
-    def backward(cls, context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(cls, context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         (x, weight), layer = context.saved_tensors, context.layer
         if torch.is_grad_enabled():  # for a gradient of a gradient
             shape = None, layer.stride, layer.padding, (1, 1), False, (0, 0), 1
@@ -183,7 +182,7 @@ class _Sums:
     """A sparse matrix. ``embedding_bag`` is torch's one fast product with one."""
 
     def __init__(self, matrix: Any) -> None:
-        matrix = sparse.csr_array(matrix, dtype=np.float32)
+        matrix = matrix.tocsr().astype(np.float32)
         matrix.eliminate_zeros()
         self.columns = matrix.shape[1]
         self.places, self.starts, self.factors = map(torch.from_numpy, (matrix.indices, matrix.indptr, matrix.data))
@@ -224,6 +223,8 @@ _tiles = lru_cache(maxsize=64)(_Tiles)
 
 def _along(transform: np.ndarray, overlap: int, lines: int, length: int) -> Any:
     """From [lines, length] to [6, lines, tiles]. What lies beyond a line's ends counts as zero."""
+    from scipy import sparse  # which takes a while, and most runs never get here
+
     windows = [np.eye(transform.shape[1], length, start - overlap) for start in range(0, length, 4)]
     by_point = (transform @ np.stack(windows)).swapaxes(0, 1)
     return sparse.vstack([sparse.kron(sparse.eye_array(lines), sparse.csr_array(point)) for point in by_point])

@@ -15,7 +15,7 @@ from fewlabel.networks.trunk import Trunk
 from fewlabel.transfer import to_device
 
 _RESIDENT_BYTES = 256 << 20  # of a cached view on a CPU. A larger one is read from the mapped cache at each step.
-_GPU_SHARE = 0.2  # of the memory that is still free, for each table
+_GPU_SHARE = 0.4  # of its memory, which may be in use once a table is added. The rest is for activations.
 
 
 class Table:
@@ -28,7 +28,9 @@ class Table:
         self._read, self._device = read, device
         first = torch.from_numpy(read(np.zeros(1, np.int64)))
         if device.type == "cuda":
-            room = int(_GPU_SHARE * torch.cuda.mem_get_info(device)[0])
+            free, total = torch.cuda.mem_get_info(device)
+            idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+            room = free + idle - int((1 - _GPU_SHARE) * total)
         self.held = first.new_empty(count, *first.shape[1:], device=device) if count * first.nbytes <= room else None
         self._absent = np.ones(count, bool)
 

@@ -99,7 +99,7 @@ class _Recording:
 
         def run() -> tuple[Tensor, list[Tensor]]:
             # The weights' own autograd nodes belong to the usual stream, on which a recording must not depend.
-            aliases = {f"network.tail.{name}": nn.Parameter(weight.detach()) for name, weight in trained.items()}
+            aliases: dict[str, Tensor] = {f"network.tail.{n}": nn.Parameter(w.detach()) for n, w in trained.items()}
             leaves = [*[self.inputs] * inputs.requires_grad, *aliases.values()]
             return torch.func.functional_call(holder, aliases, self.inputs), leaves
 
