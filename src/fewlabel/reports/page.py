@@ -123,6 +123,8 @@ def _percent(share: float, digits: int = 1) -> str:
 
 def _setting(value: Any) -> str:
     """A setting as the page may show it. Of a path, such as a local backbone's, not even the name is shown."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.4g}"
     text = str(value)

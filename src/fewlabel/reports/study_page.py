@@ -19,4 +19,5 @@ def study_page(summary: Mapping[str, Any]) -> str:
         for table in summary["tables"]
     ]
     sweeps = [sweep | {"figure": study_figures.sensitivity(sweep)} for sweep in summary["sweeps"]]
-    return templates().get_template("study.html").render(study=summary, tables=tables, sweeps=sweeps)
+    page = templates().get_template("study.html")
+    return page.render(study=summary, tables=tables, sweeps=sweeps, legend_of=study_figures.legend)

@@ -57,7 +57,9 @@ def growth_lines(result: Mapping[str, Any]) -> list[str]:
     if reach := precision.get("within_reach"):
         labels = counted(reach["added"], "{n} label{|s}")
         lines.append(f"Within reach: a precision of {reach['precision']:g} would add about {labels}.")
-    if size := precision.get("sample_size"):
+    if (size := precision.get("sample_size")) == counts["unlabelled"]:
+        lines.append("A sample that could settle it would be this whole pool. Label to_label.csv, and train with that.")
+    elif size:
         lines.append(
             f"To settle whether {asked} can be had, label the random sample of {size:,} images in to_label.csv, "
             "and grow again with that file as a further labelled source and a new --out."
