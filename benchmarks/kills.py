@@ -42,6 +42,9 @@ JOBS = {
     "train": lambda data, out: fewlabel.train(
         data / "some", labels_per_class=6, method="flexmatch", steps=20, out=out, **COMMON
     ),
+    "teach": lambda data, out: fewlabel.train(  # as auto trains on faces
+        data / "some", labels_per_class=6, method="noisy-student", tune="last:1", steps=15, folds=2, out=out, **COMMON
+    ),
     "grow": lambda data, out: fewlabel.grow(
         data / "some", labels_per_class=24, precision=0.8, steps=15, folds=2, rounds=2, out=out, **COMMON
     ),

@@ -13,7 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 # A notebook gets plain lines, as a log does: its live bars would need widgets.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False)
 
-_LOG_INTERVAL = 20.0  # seconds between progress lines when standard error is a file or a pipe
+_FIRST_LINE, _LOG_INTERVAL = 5.0, 20.0  # seconds to a progress line, where standard error is no terminal
 _diverted_to: ContextVar[TextIO | None] = ContextVar("diverted_to", default=None)
 
 
@@ -63,15 +63,15 @@ def bar(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]
 
 
 def _logger(title: str, total: int, first: int) -> Callable[[int], None]:
-    start = last = time.monotonic()
-    done = first
+    start = time.monotonic()
+    done, due = first, start + _FIRST_LINE
 
     def advance(count: int) -> None:
-        nonlocal done, last
+        nonlocal done, due
         done += count
         now = time.monotonic()
-        if now - last >= _LOG_INTERVAL and first < done < total:
-            last = now
+        if now >= due and first < done < total:
+            due = now + _LOG_INTERVAL
             left = duration((now - start) * (total - done) / (done - first))
             console.print(f"{title}: {done:,} of {total:,}, {left} left")
 

@@ -137,3 +137,19 @@ def test_the_draw_replaces_what_is_unfit(tmp_path, seed):
     class_folders(train, 3, ["happy"])
     with pytest.raises(FewlabelError, match=r"usable.*'sad' has 2"):
         load(train, test=test, labels_per_class=3, seed=seed)
+
+
+def test_a_persons_label_in_a_row_that_grow_refused_trains_but_is_no_fair_draw(tmp_path):
+    tree(tmp_path, "a.png", "b.png", "c.png")
+    rows = "a.png,sad,given,,0,\nb.png,happy,model,0.9,1,\nc.png,happy,,0.4,,not sure enough\n"
+    table = write(tmp_path / "labels.csv", f"path,label,source,confidence,round,problem\n{rows}")
+    assert list(load(table).labelled.label_sources) == ["given", "model", "asked"]
+
+
+def test_a_mistyped_class_is_pointed_out_and_one_image_is_singular(tmp_path):
+    tree(class_folders(tmp_path, 4), "hapy/1.png")
+    write(tmp_path / "sad" / "broken.png", "")
+    assert [finding["message"] for finding in load(tmp_path).findings] == [
+        "1 image cannot be read.",
+        "Rare class, beside the largest with 4 labels: hapy (1, perhaps a slip for happy).",
+    ]

@@ -25,7 +25,7 @@ def test_a_full_disk_is_named_and_the_run_goes_on_once_there_is_room(job, monkey
                 job.train(scores_only=False)
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        refused |= {part for part in ("images", "features", "model.pt") if part in str(error.value)}
+        refused |= {part for part in ("images", "features", "checkpoints") if part in str(error.value)}
     assert len(refused) == 3
     assert not list(job.root.rglob("*.partial*"))
     assert job.train(scores_only=False) == whole

@@ -5,6 +5,7 @@ import os
 import shutil
 
 import pytest
+import torch
 from faults.machine import contents, outcome, stopped_at
 from PIL import Image
 from shapes import shapes
@@ -111,11 +112,20 @@ def test_a_loss_that_turns_nan_stops_the_run_and_saves_no_model(job):
     assert not {"model", "result.json"} & set(os.listdir(job.out))  # noqa: PTH208
 
 
+def test_a_checkpoint_that_no_longer_fits_starts_its_part_again(job):
+    whole = job.train("whole")
+    with stopped_at(3):
+        job.train()
+    (file,) = job.out.glob("checkpoints/*.pt")
+    torch.save(torch.load(file) | {"method": {"renamed": torch.zeros(3)}}, file)
+    assert job.train() == whole
+
+
 def test_the_time_before_a_kill_counts(job):
     with stopped_at(3):
         job.train()
     written = (job.out / ".fewlabel").stat().st_mtime
-    os.utime(job.out / "checkpoints" / "model.pt", (written + 1000, written + 1000))
+    os.utime(next(job.out.glob("checkpoints/*.pt")), (written + 1000, written + 1000))
     job.train()
     assert json.loads((job.out / "result.json").read_text())["seconds"] > 1000
 

@@ -1,9 +1,12 @@
 """The ``fewlabel`` command: option parsing and display around the public functions."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
 from contextlib import nullcontext, redirect_stdout
+from typing import Annotated
 
 import typer
 
@@ -33,12 +36,31 @@ for command in (
     studies.study,
     inspecting.methods,
 ):
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)  # which is wrapped, and not cut short
 app.add_typer(caching.app, name="cache")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"fewlabel {version('fewlabel')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
     """A user's mistake exits with 2 and one message; so does a file that the system will not let us use."""
+    gc.set_threshold(100_000)  # importing torch makes a million lasting objects, which it would keep scanning
+    atexit.register(gc.freeze)  # and once more on the way out
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's way to press Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most scripts
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -34,7 +34,7 @@ def first_change(before: pl.DataFrame, now: pl.DataFrame) -> str | None:
         (lacking(now, before), "is new"),
         (pl.concat([lacking(before, now, *_FACTS), lacking(now, before, *_FACTS)]), "has another label or role"),
         (lacking(lacking(now, before, "stamp"), before, "hash"), "has changed"),
-        (lacking(now, before, "hash", "place"), "is drawn in another order, as when a table is sorted"),
+        (lacking(now, before, "hash", "place"), "comes in another order (a sorted table?), or cannot be read"),
     ):
         if len(rows):
             return f"{rows.sort('key')['key'][0]} {change}"

@@ -59,7 +59,8 @@ class Reader:
         self.opened.append(found)
         rows = found.rows if role in ("labelled", "input") else part_for(role, found.rows, title_of(source))
         taken = f"; {len(rows):,} of them are the {role} images" if len(rows) < len(found.rows) else ""
-        say(f"Read {title_of(source)} as {describe(found)}{taken}")
+        title = title_of(source) if path_of(source) else f"the {role} images in memory"
+        say(f"Read {title} as {describe(found)}{taken}")
         return rows
 
     @property

@@ -73,18 +73,16 @@ class Rounds:
         while state.rounds < most and not self._is_done(state):
             self._advance(state)
             save_arrays(file, {part.name: getattr(state, part.name) for part in fields(state)})
-            self._checkpoint(state.rounds).unlink(missing_ok=True)
+            for checkpoint in self.folder.glob("round-*.pt"):
+                checkpoint.unlink()
         return state
 
     def scorer(self, given: Images, added: np.ndarray, number: int) -> Scorer:
         """A freshly initialised model, trained for round ``number``."""
         learner = self.learner.changed(seed=derive_seed(self.learner.settings.run.seed, self.title, number))
         title = f"{self.title}round {number}".capitalize()
-        fitted, training = fit_with(learner, given, self.candidates, added, self._checkpoint(number), title)
+        fitted, training = fit_with(learner, given, self.candidates, added, self.folder / f"round-{number}.pt", title)
         return Scorer(learner, fitted, training)
-
-    def _checkpoint(self, number: int) -> Path:
-        return self.folder / f"round-{number}.pt"
 
     def _start(self) -> State:
         count, given = len(self.candidates), self.settings.measure_weights

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from fewlabel import ranks
 from fewlabel.analysis.matching import Profile, match
 from fewlabel.errors import FewlabelError
 from fewlabel.growing import exhibits, label_files
@@ -58,8 +57,9 @@ def grow_labels(run: Run) -> dict[str, Any]:
     result["plan"] |= {"rounds": grow.rounds, "views": grow.views, "calibration": grow.calibration}
     result["precision"] = outcome.precision | {"true": true_precision(outcome.added, task.hidden_labels)}
     if not run.learner.settings.run.scores_only:
+        trained = "history" in result.get("baseline", {})
         result["growth"] = exhibits.describe_growth(task, outcome, folder.path)
-        result["growth"]["embedding"] = _embedding(run, task, outcome, fitted.model)
+        result["growth"]["embedding"] = _embedding(run, task, outcome, fitted.model, trained)
     return result
 
 
@@ -120,11 +120,11 @@ def _write_labels(run: Run, task: Task, outcome: Outcome) -> int:
     return label_files.write_review(folder / label_files.REVIEW, task, crossed.judgement)
 
 
-def _embedding(run: Run, task: Task, outcome: Outcome, model: Model) -> dict[str, Any]:
-    """The first map is the labels-only baseline's, free from its checkpoint, or else that of the untrained network."""
+def _embedding(run: Run, task: Task, outcome: Outcome, model: Model, trained: bool) -> dict[str, Any]:
+    """The first map is a ``trained`` baseline's, free from its checkpoint, or else that of the untrained network."""
     images = exhibits.mapped_images(task, outcome.added)
-    checkpoint = run.folder.checkpoint("baseline")
-    if trained := ranks.current().from_first(checkpoint.exists):
+    if trained:
+        checkpoint = run.folder.checkpoint("baseline")
         before = run.learner.labels_only().fit(task.labelled, None, checkpoint).model.embeddings(images)
     else:
         before = untrained_features(run.learner, images)

@@ -53,7 +53,8 @@ def read_study(source: StudySource, scale: str | None, changes: Mapping[str, Any
     if isinstance(written.get("grid"), Mapping):
         written["grid"] = [written["grid"]]
     own = {key: written.pop(key) for key in _OWN_KEYS & written.keys()}
-    (study,) = validated(own | {"folder": folder, "settings": written}, [StudyFile])
+    titled = {"title": file.stem} if file else {}
+    (study,) = validated(titled | own | {"folder": folder, "settings": written}, [StudyFile])
 
     if scale is not None and scale not in study.scale:
         raise FewlabelError(f"This study has no scale '{scale}'. It has: {', '.join(study.scale) or 'none'}.")

@@ -1,5 +1,6 @@
 """Atomic checkpoints, and stopping between steps when the user or a scheduler asks."""
 
+import copy
 import signal
 import threading
 import time
@@ -33,9 +34,21 @@ class Checkpoint:
         """The number of steps already done."""
         if (saved := ranks.current().from_first(self._read)) is None:
             return 0
-        for name, part in self.parts.items():
-            part.load_state_dict(saved[name])
+        fresh = copy.deepcopy(self._state())
+        try:
+            self._load(saved)
+        except (RuntimeError, KeyError, ValueError):
+            say(f"The checkpoint {self.path} is from another release, so this part of the run starts again.")
+            self._load(fresh)
+            return 0
         return saved["done"]
+
+    def _state(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self.parts.items()}
+
+    def _load(self, state: Mapping[str, Any]) -> None:
+        for name, part in self.parts.items():
+            part.load_state_dict(state[name])
 
     def _read(self) -> dict[str, Any] | None:
         if self.path is None or not self.path.exists():
@@ -55,7 +68,7 @@ class Checkpoint:
         if self.path is not None and ranks.current().first:
             with replacing(self.path) as temporary, temporary.open("wb") as file:
                 try:
-                    torch.save({"done": done} | {name: part.state_dict() for name, part in self.parts.items()}, file)
+                    torch.save({"done": done} | self._state(), file)
                 except RuntimeError as error:  # behind which torch hides a full disk
                     raise (error.__context__ if isinstance(error.__context__, OSError) else error) from None
         self._due = time.monotonic() + max(_SHORTEST_INTERVAL, (time.monotonic() - start) / _SAVING_SHARE)

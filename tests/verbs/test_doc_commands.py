@@ -1,0 +1,97 @@
+"""The commands of the manual, as they stand there, on generated images and a tiny network."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from shapes import CLASSES, write_shapes
+from typer.testing import CliRunner
+
+from fewlabel.cli import app
+from fewlabel.data import decoding, inputs, sources
+from fewlabel.data.pictures import resized, to_pixels
+from fewlabel.data.published import downloads
+from fewlabel.data.tables import read_table, write_table
+from fewlabel.growing import exhibits
+
+DOCS = Path(__file__).parents[2] / "docs"
+SMALL = shlex.split("--backbone tiny --steps 4 --batch-size 6 --set baseline=false --set folds=2")
+
+
+def commands(page):
+    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+    lines = "".join(blocks).replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("fewlabel ")]
+
+
+def run(command, *more):
+    small = {"train": SMALL, "grow": [*SMALL, "--set", "rounds=1"]}.get(command[0], [])
+    done = CliRunner().invoke(app, [*command, *small, *more], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+
+
+def answer(table, count=100):
+    """As a person would, who gets each image right and stops after ``count``."""
+    columns = read_table(Path(table))
+    labels = [CLASSES[int(Path(path).stem.partition("-")[2]) % 3] for path in columns["path"]]
+    write_table(Path(table), columns | {"label": labels[:count] + [""] * (len(labels) - count)})
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(exhibits, "_MAPPED_GIVEN", 5)
+    monkeypatch.setattr(exhibits, "_MAPPED_POOL", 10)
+
+
+def test_getting_started(monkeypatch):
+    pytest.importorskip("onnxruntime")
+
+    def whole(raw, side):  # stands in for the detector, since generated images show no faces
+        return resized(to_pixels(raw, side)[None], side)[0]
+
+    monkeypatch.setattr(sources, "load_detector", lambda: None)
+    monkeypatch.setattr(decoding, "main_face", whole)
+    monkeypatch.setattr(inputs, "all_faces", lambda raw, side: [((0, 0, 16, 16), whole(raw, side))])
+    write_shapes(Path("labelled"), 5), write_shapes(Path("pool"), 20, 1, True), write_shapes(Path("new"), 2, 2, True)
+    for command in commands("getting-started.md"):
+        for table in {"ask.csv", "grown/to_label.csv"} & {*command[:-1]}:
+            answer(table, 20)
+        run(command, *["--size", "16"] * (command[0] in ("train", "grow")))
+    assert read_table(Path("grown2/labels.csv"))["source"].count("asked") == 20
+    assert read_table(Path("predictions.csv"))["face"] == ["1"] * 6
+
+
+def test_growing():
+    write_shapes(Path("labelled"), 5), write_shapes(Path("pool"), 45, 1, True)
+    for command in commands("growing.md"):
+        for table in {"ask.csv", "check.csv"} & {*command} if command[-2] != "--out" or command[0] == "grow" else ():
+            answer(table)
+        admitting = ["--set", "score_threshold=0", "--set", "calibration=training"]  # 15 labels would show nothing
+        run(command, *admitting * (command[0] == "grow"))
+    assert "Spot check" in Path("run2/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "command", [*commands("data.md"), *commands("data-checks.md"), *commands("data-sets.md")], ids=" ".join
+)
+def test_the_pages_on_data(command, monkeypatch):
+    classes = ["1", "sad", "angry", "contempt", "other", "happy"]
+    rows = []
+    for number, image in enumerate(sorted(write_shapes(Path("made"), 8, loose=True).iterdir())):
+        person, label = f"p{number % 4}", classes[number % 6]
+        for copy in Path("children", f"{person}_{label}_{number}.png"), Path("photos", label, f"{person}_{number}.png"):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(image, copy)
+        rows.append(f"{image.as_posix()},{label},{person}\n")
+    Path("labels.csv").write_text("path,label,participant\n" + "".join(rows))
+    (
+        write_shapes(Path("more"), 2, 1, True),
+        shutil.copytree("photos", "held-out", ignore=shutil.ignore_patterns("p[0-2]_*")),
+    )
+    monkeypatch.setitem(downloads.NAMES, "cifar100", lambda folder: shutil.copytree("photos", folder))
+    monkeypatch.setenv("FEWLABEL_CACHE", str(Path("cache").resolve()))
+    run(command, *["--set", "scores_only=true"] * (command[0] == "train"))
+    assert Path(command[command.index("--out") + 1]).exists()
