@@ -16,6 +16,7 @@ import tomli_w
 from measuring import FEWLABEL, SIDE, make_images, measure
 
 SIZES = {"small": (100, 400, 100), "large": (500, 30_000, 3_000)}  # labelled, pool and test images
+SIZELESS = "methods", "demo", "export", "cache"  # they read no source
 _CALLS = """
 import json, sys, time
 import fewlabel
@@ -69,6 +70,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="keeps the generated images")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--verbs", nargs="+", help="only these; name train or grow too, if one reads their run")
     parser.add_argument("--backbone", default="tiny")
     parser.add_argument("--no-python", action="store_true", help="time the command line only")
     options = parser.parse_args()
@@ -82,12 +84,7 @@ def main():
         print("|---" * (1 + 3 * len(routes)) + "|")
         with tempfile.TemporaryDirectory(dir=options.folder.resolve()) as scratch:
             for verb, call in calls(*sources, Path(scratch), options.backbone).items():
-                if size == options.sizes[0] or verb not in (
-                    "methods",
-                    "demo",
-                    "export",
-                    "cache",
-                ):  # they read no source
+                if verb in (options.verbs or [verb]) and (size == "small" or verb not in SIZELESS):
                     figures = time_verb(verb, call, Path(scratch), routes)
                     cells = ["{:.2f} s | {:.2f} s | {:.2f} GB |".format(*each) for each in figures]
                     print(f"| `{verb.replace('_', '-')}` |", *cells, flush=True)

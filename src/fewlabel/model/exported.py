@@ -1,6 +1,8 @@
 """Predicting from an exported ONNX file, without torch."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 
 from fewlabel.data.images import Images
 from fewlabel.errors import FewlabelError, needing_extra
-from fewlabel.model.card import parse_card
+from fewlabel.model.card import Card, parse_card
 from fewlabel.model.weights_in_place import split
 
 INPUT, OUTPUT = "images", "probabilities"
@@ -24,23 +26,26 @@ def runtime() -> Any:
 
 
 class Exported:
+    """It loads in the background, until its ``card`` or a result is asked for."""
+
     def __init__(self, path: Path, content: bytes | None = None) -> None:
         """``content`` stands in for a file that is not written yet."""
         with needing_extra("onnx", "An ONNX file"):
-            onnxruntime = runtime()
-        options = onnxruntime.SessionOptions()
-        # A file is no folder, so the model cannot pull in other files as its weights.
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path))
-        try:
-            graph, self._matrices = split(memoryview(content) if content else np.memmap(path, mode="r").data)
-            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        except Exception as error:  # onnxruntime's exceptions share no base class
-            raise FewlabelError(f"{path} is damaged, or is no ONNX file: {str(error)[:200]}") from error
-        metadata = self._session.get_modelmeta().custom_metadata_map
+            runtime()
+        loader = ThreadPoolExecutor(1)
+        self._path, self._loading = path, loader.submit(_load, path, content)
+        loader.shutdown(wait=False)
+
+    @cached_property
+    def card(self) -> Card:
+        metadata = self._loading.result()[0].get_modelmeta().custom_metadata_map
         if CARD_KEY not in metadata:
-            raise FewlabelError(f"{path} was not made by 'fewlabel export', so its classes are unknown.")
-        self.card = parse_card(metadata[CARD_KEY], path)
-        self._batch = int(np.clip(2**16 // self.card.architecture.size**2, 1, 32))
+            raise FewlabelError(f"{self._path} was not made by 'fewlabel export', so its classes are unknown.")
+        return parse_card(metadata[CARD_KEY], self._path)
+
+    @property
+    def _batch(self) -> int:
+        return int(np.clip(2**15 // self.card.architecture.size**2, 1, 32))
 
     def probabilities(self, images: Images) -> np.ndarray:
         parts = [
@@ -51,4 +56,16 @@ class Exported:
     def run(self, pixels: np.ndarray) -> np.ndarray:
         """Short batches are padded, so that the same kernels give an image the same result in any company."""
         padded = np.pad(pixels, [(0, max(self._batch - len(pixels), 0)), (0, 0), (0, 0), (0, 0)])
-        return self._session.run([OUTPUT], {INPUT: padded} | self._matrices)[0][: len(pixels)]
+        session, matrices = self._loading.result()
+        return session.run([OUTPUT], {INPUT: padded} | matrices)[0][: len(pixels)]
+
+
+def _load(path: Path, content: bytes | None) -> tuple[Any, dict[str, np.ndarray]]:
+    options = runtime().SessionOptions()
+    # A file is no folder, so the model cannot pull in other files as its weights.
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path))
+    try:
+        graph, matrices = split(memoryview(content) if content else np.memmap(path, mode="r").data)
+        return runtime().InferenceSession(graph, options, ["CPUExecutionProvider"]), matrices
+    except Exception as error:  # onnxruntime's exceptions share no base class
+        raise FewlabelError(f"{path} is damaged, or is no ONNX file: {str(error)[:200]}") from error

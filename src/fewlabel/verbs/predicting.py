@@ -32,14 +32,15 @@ def predict(
     ``backbone``. ``settings`` say how to read the source, as for ``train``.
     """
     from fewlabel import ranks
-    from fewlabel.data.inputs import open_images
-    from fewlabel.data.tables import write_rows
     from fewlabel.model.opening import open_model
-    from fewlabel.model.predictions import columns, rows
-    from fewlabel.progress import say
 
     with ranks.joined() as team:
-        opened = open_model(Path(model), device, backbone)
+        opened = open_model(Path(model), device, backbone)  # an exported file goes on loading during these imports
+        from fewlabel.data.inputs import open_images
+        from fewlabel.data.tables import write_rows
+        from fewlabel.model.predictions import columns, rows
+        from fewlabel.progress import say
+
         card = opened.card
         inputs = open_images(images, _reading(card, settings), card.side)
         header = columns(card.classes, inputs.faces)
