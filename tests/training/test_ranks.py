@@ -62,7 +62,9 @@ def test_each_image_is_embedded_by_exactly_one_rank(seen):
     shares = [torch.cat(rank["embedded"]) for rank in seen]
     assert [len(share) for share in shares] == [151, 150]
     assert len(torch.cat(shares).unique(dim=0)) == 301
-    expected = toys.parts("fixmatch", "head")[2].cache.trunk(as_batch(toys.pictures(301, 9).pixels(), "cpu"))
+    expected = toys.parts("fixmatch", "head")[2].cache.trunk(
+        as_batch(toys.pictures(301, 9).pixels(), torch.device("cpu"))
+    )
     for rank in seen:
         np.testing.assert_array_equal(rank["embeddings"], expected)
 
