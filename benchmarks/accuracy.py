@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--cache")
     parser.add_argument("train_options", nargs="*")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     for seed, labels in product(options.seeds, options.labels):
         run = options.out / f"labels-{labels}-seed-{seed}"
         command = [sys.executable, "-m", "fewlabel", "train", options.data / "train", "--test", options.data / "test"]

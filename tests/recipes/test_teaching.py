@@ -55,6 +55,15 @@ def test_a_student_leans_towards_the_pools_class_shares(taught, tmp_path):
     assert leanings[0] > leanings[1] + 0.1
 
 
+def test_the_time_for_a_refused_pool_goes_to_the_labels(taught, tmp_path):
+    foreign = np.random.default_rng(0).integers(200, 256, (100, 16, 16, 3), np.uint8)
+    options = taught | {"held_folds": 0, "steps": 4}
+    result = fewlabel.train(shapes(20), unlabelled=foreign, screen_pool=True, out=tmp_path / "a", **options)
+    assert result["counts"]["unlabelled_used"] == 0
+    fewlabel.train(shapes(20), out=tmp_path / "b", **options | {"method": "supervised", "steps": 12})
+    np.testing.assert_equal(*(load_file(tmp_path / run / "model/model.safetensors") for run in "ab"))
+
+
 def test_an_estimate_from_the_teacher_says_so(taught, tmp_path):
     result = fewlabel.train(
         shapes(10), unlabelled=shapes(20, 1)[0], held_by="teacher", out=tmp_path / "run", **taught | {"steps": 2}

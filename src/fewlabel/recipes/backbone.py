@@ -53,7 +53,10 @@ class Backbone:
         try:
             self.width = self._pooled(self._tail, self.trunk.blank_output()).shape[1]
         except RuntimeError as error:
-            raise FewlabelError(f"The backbone cannot take RGB images of {size} px: {error}") from error
+            raise FewlabelError(
+                f"The backbone cannot take RGB images of {size} px: {error}. If it needs another side, give that with "
+                "--size (size= in Python)."
+            ) from error
 
     def frozen(self, inner_layers: int) -> "Backbone":
         """The same weights with no tail. A trunk changes its stages in place, so the tail's are copied."""

@@ -1,6 +1,5 @@
 """Choosing the backbone for the images and the time. No label is read, so estimates from the labels stay honest."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -116,8 +115,7 @@ def choose_backbone(
 
 def _tuned(settings: Settings, on_cpu: bool) -> Settings:
     """Only a GPU has time for the student's own predictions, which need a further view and pass."""
-    method_settings = NoisyStudent.Settings(own_share=0.0 if on_cpu else 0.5)
-    settings = replace(settings, method=NoisyStudent, method_settings=method_settings)
+    settings = settings.with_method(NoisyStudent, own_share=0.0 if on_cpu else 0.5)
     return settings.changed(method="noisy-student", **TUNED_ON_CPU if on_cpu else TUNED_ON_GPU)
 
 

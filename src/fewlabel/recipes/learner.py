@@ -18,7 +18,7 @@ from fewlabel.model.card import REMEMBERED, Card
 from fewlabel.model.classifier import Model
 from fewlabel.networks.network import Network
 from fewlabel.recipes.backbone import Backbone
-from fewlabel.recipes.defaults import teacher_settings
+from fewlabel.recipes.defaults import pool_batch, teacher_settings
 from fewlabel.recipes.pool_study import PoolStudy, study_pool
 from fewlabel.recipes.settings import RunSettings, Settings
 from fewlabel.training.feeds import CachedFeed, PixelFeed
@@ -55,14 +55,13 @@ class Learner:
         """The baseline: the same network, augmentation of the labelled images, optimiser and steps."""
         if self.settings.method is Supervised:
             return self
-        return replace(self, settings=replace(self.settings, method=Supervised, method_settings=Supervised.Settings()))
+        return replace(self, settings=self.settings.with_method(Supervised))
 
     def teacher(self, labelled: int) -> "Learner":
         """What studies the pool: on a pretrained backbone, a head that has all of it frozen."""
         if self.settings.run.tune == "head" or not self.backbone.pretrained:
             return self
-        settings = replace(self.settings, method=SelfTraining, method_settings=SelfTraining.Settings())
-        settings = teacher_settings(settings, self.backbone.architecture, labelled)
+        settings = teacher_settings(self.settings.with_method(SelfTraining), self.backbone.architecture, labelled)
         return Learner(settings, self.backbone.frozen(settings.run.inner_layers), self.classes)
 
     def fit(
@@ -73,17 +72,24 @@ class Learner:
         study = PoolStudy(pool, self._given_shares())
         if len(pool) and (run.screen_pool or run.estimate_shares or method.taught):
             study = study_pool(self.teacher(len(labelled)), labelled, study, method.taught)
-        if not (method.taught and study.teacher):
-            return self.train(labelled, study, study.pool, checkpoint, title)
+        if method.taught and study.teacher:
+            return self._teach(labelled, pool, study, checkpoint, title)
+        return self.train(labelled, study, study.pool, checkpoint, title)
 
-        # A student is as confident as its teacher of images that it has not learnt. That costs no labels.
-        apart = min(STARTING_SAMPLE, len(study.pool) // 5)
-        sample = (study.pool if apart else pool)[: apart or STARTING_SAMPLE]
+    def _teach(self, labelled: Images, pool: Images, study: PoolStudy, checkpoint: Path | None, title: str) -> Fitted:
+        """Train a student, and make it as confident as its teacher of images that it has not learnt.
+
+        That calibrates it at no cost in labels. If all of ``pool`` was refused, its time goes to the labels.
+        """
+        assert study.teacher
+        run, used = self.settings.run, len(study.pool)
+        apart = min(STARTING_SAMPLE, used // 5)
+        sample = study.pool[:apart] if apart else pool[:STARTING_SAMPLE]
         labels = label_shares(labelled.labels, len(self.classes))
-        shift = np.log(study.shares / labels) if study.shares is not None and len(study.pool) else 0.0
+        shift = np.log(study.shares / labels) if study.shares is not None and used else 0.0
         taught = replace(study, pool=study.pool[apart:])
-        teachings = study.teacher(taught.pool) + shift
-        fitted = self.train(labelled, taught, sample[:apart], checkpoint, title, teachings)
+        learner = self if used else self.changed(steps=run.steps * (1 + pool_batch(self.settings) // run.batch_size))
+        fitted = learner.train(labelled, taught, sample[:apart], checkpoint, title, study.teacher(taught.pool) + shift)
         temperature = match_temperature(fitted.model.logits(sample), study.teacher(sample) + shift)
         return replace(fitted, model=fitted.model.with_temperature(temperature), study=study)
 

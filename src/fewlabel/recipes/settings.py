@@ -83,6 +83,10 @@ class Settings:
     def changed(self, **values: Any) -> "Settings":
         return replace(self, run=self.run.model_copy(update=values))
 
+    def with_method(self, method: type[Method], **values: Any) -> "Settings":
+        """Another method, with its own defaults but for these values."""
+        return replace(self, method=method, method_settings=method.Settings(**values))
+
     def flat(self) -> dict[str, Any]:
         """A finished plan as ``--config`` takes it. Step counts stand in place of the time budget."""
         values = self.run.model_dump(mode="json", exclude={"minutes"} | self.run.idle_keys())
