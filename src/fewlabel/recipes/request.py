@@ -122,7 +122,7 @@ def _network_digest(network: nn.Module, frozen: bool) -> str:
     for tensor in (*network.parameters(), *network.buffers()):
         digest.update(repr(tensor.shape).encode())
         if frozen:
-            digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy())
+            digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
     return digest.hexdigest()
 
 
