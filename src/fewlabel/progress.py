@@ -14,6 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False)
 
 _FIRST_LINE, _LOG_INTERVAL = 5.0, 20.0  # seconds to a progress line, where standard error is no terminal
+_last_line = time.monotonic()
 _diverted_to: ContextVar[TextIO | None] = ContextVar("diverted_to", default=None)
 
 
@@ -21,7 +22,13 @@ def say(message: str) -> None:
     if log := _diverted_to.get():
         print(message, file=log, flush=True)
     else:
-        console.print(message)
+        _show(message)
+
+
+def _show(line: str) -> None:
+    global _last_line
+    _last_line = time.monotonic()
+    console.print(line)
 
 
 @contextmanager
@@ -63,8 +70,9 @@ def bar(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]
 
 
 def _logger(title: str, total: int, first: int) -> Callable[[int], None]:
+    """A line soon after the start and then at intervals. A long chain of short jobs gets one at intervals too."""
     start = time.monotonic()
-    done, due = first, start + _FIRST_LINE
+    done, due = first, min(start + _FIRST_LINE, _last_line + _LOG_INTERVAL)
 
     def advance(count: int) -> None:
         nonlocal done, due
@@ -73,6 +81,6 @@ def _logger(title: str, total: int, first: int) -> Callable[[int], None]:
         if now >= due and first < done < total:
             due = now + _LOG_INTERVAL
             left = duration((now - start) * (total - done) / (done - first))
-            console.print(f"{title}: {done:,} of {total:,}, {left} left")
+            _show(f"{title}: {done:,} of {total:,}, {left} left")
 
     return advance

@@ -102,3 +102,10 @@ def test_a_table_can_label_images_of_an_array(tmp_path):
 def test_bad_arrays_are_refused(source, message):
     with pytest.raises(FewlabelError, match=message):
         listing(source)
+
+
+def test_values_on_another_scale_are_pointed_out(capsys):
+    images = np.random.default_rng(0).integers(0, 17, (4, 8, 8)).astype(float)
+    for scale, told in (16, False), (1, True):
+        load((images / scale, list("abab")))
+        assert ("nearly black: their values reach 16" in capsys.readouterr().err) == told

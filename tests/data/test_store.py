@@ -145,3 +145,10 @@ def test_a_listing_describes_the_training_images_only(tmp_path):
     assert len(sample) == 5
     assert {one.tobytes() for one in sample} == {one.tobytes() for one in sources.load(16).labelled.pixels()}
     assert sources.seconds_per_image(16) > 0
+
+
+def test_answers_about_pool_images_are_not_decoded_again(tmp_path, decodes):
+    labelled, pool = class_folders(tmp_path / "labelled"), class_folders(tmp_path / "pool")
+    load(labelled, unlabelled=[pool])
+    answers = write(tmp_path / "ask.csv", "path,label\npool/sad/sad0.png,sad\n")
+    assert (len(load(labelled, answers, unlabelled=[pool]).labelled), len(decodes)) == (7, 12)

@@ -68,12 +68,12 @@ def test_a_runs_own_settings_file_resumes_it(job):
 
 def test_an_edited_method_does_not_pass_for_the_one_that_ran(job):
     file = job.root / "own.py"
-    file.write_text(METHOD.format("1 / 0"))
+    file.write_text(METHOD.format("step.number / 0"))
     with pytest.raises(ZeroDivisionError):
         job.train(method=f"{file}:Own")
-    file.write_text(METHOD.format("super().loss(step)"))  # nothing was trained, so the folder may be used again
+    file.write_text(METHOD.format("1 * super().loss(step)"))  # nothing was trained, so the folder may be used again
     assert job.train(method=f"{file}:Own") == job.train(method=f"{file}:Own")
-    file.write_text(METHOD.format("2 * super().loss(step)"))
+    file.write_text(METHOD.format("3 * super().loss(step)"))
     with pytest.raises(FewlabelError, match="Your method has changed"):
         job.train(method=f"{file}:Own")
 

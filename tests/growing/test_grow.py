@@ -164,3 +164,8 @@ def test_bad_requests_are_refused(world, tmp_path, options, words):
     with pytest.raises(FewlabelError, match=words):
         world.grow(tmp_path / "run", **options)
     assert not (tmp_path / "run" / "settings.toml").exists()
+
+
+def test_behind_a_frozen_trunk_the_first_map_is_the_baselines_too(world, tmp_path):
+    result = world.grow(tmp_path, tune="head", baseline=True, rounds=1, steps=5)
+    assert result["growth"]["embedding"]["trained"]

@@ -3,16 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import special
+from shapes import shapes
 
 from fewlabel.analysis.matching import Profile, match
 from fewlabel.analysis.precision import share_weights
 from fewlabel.clock import Clock
 from fewlabel.data.images import Images
-from fewlabel.data.listing import Counts, list_sources
+from fewlabel.data.listing import Counts, Sources, list_sources
+from fewlabel.data.settings import DataSettings
 from fewlabel.growing import planning
 from fewlabel.growing.admission import DOUBTFUL_CLASS, Gate
 from fewlabel.growing.crossfit import cross_fit, deal
-from fewlabel.growing.label_files import _folder_names
+from fewlabel.growing.label_files import _folder_names, write_review
 from fewlabel.growing.rounds import State, admission_rounds
 from fewlabel.growing.run import _aim
 from fewlabel.growing.settings import GrowSettings
@@ -132,3 +134,11 @@ def test_class_names_cannot_leave_their_folder_or_collide():
     names = _folder_names(["../up", "a/b", "a_b", "A_B", "CON", ".."])
     assert len({name.casefold() for name in names}) == 6
     assert not any("/" in name or name.startswith(".") or name == "CON" for name in names)
+
+
+def test_a_label_does_not_look_wrong_merely_because_its_class_is_rare_in_the_pool(tmp_path):
+    images = list_sources(Sources([(shapes(36)[0], [0] * 4 + [1] * 4 + [-1] * 100)]), DataSettings(), 0).load(16)
+    task = Task.of(images)
+    rare = np.where(task.is_labelled, 0.04, 0.01)
+    rare[np.flatnonzero(task.images.labels == 1)[0]] = 0.0001
+    assert write_review(tmp_path / "review.csv", task, Judgement(np.stack([1 - rare, rare], 1), rare)) == 1

@@ -42,6 +42,7 @@ class Data:
 
 def load(roles: Roles, settings: DataSettings, side: int, pool_limit: int | None) -> Data:
     store, ledger = Store(roles.packs, side, settings.faces), roles.ledger.copy()
+    store.consult(roles.pool)  # a table of answers names images of the pool
     test, validation = decoded(roles.test, store, settings), decoded(roles.validation, store, settings)
     if settings.drop_leaks:  # or test images would help to choose the model
         validation = flag(validation, among(test.filter(FINE)["hash"]), "an exact copy of a test image")

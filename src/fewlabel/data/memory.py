@@ -12,6 +12,7 @@ from fewlabel.data.catalogue import Catalogue, Pack, file_rows
 from fewlabel.data.pictures import Unreadable, full_scale, scaled_to_bytes, to_pixels
 from fewlabel.data.tables import IN_MEMORY, as_text
 from fewlabel.errors import FewlabelError
+from fewlabel.progress import say
 
 _CHANNELS = (1, 3, 4)
 
@@ -40,6 +41,8 @@ def read_memory(source: Any) -> Catalogue:
     if hasattr(images, "shape"):  # one scale for the whole array, or its darkest pictures would be brightened
         images = _as_array(images)
         white = full_scale(images) if images.dtype.kind in "fiub" else None
+        if white and images.max() < white / 8:  # a scale of their own for each array would not carry over to predict
+            say(f"These images are nearly black: their values reach {images.max():g}, and {white:,} is white.")
 
     digest, labels = xxh3_64(), []
     for index in range(len(images)):

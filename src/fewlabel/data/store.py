@@ -62,12 +62,16 @@ class Store:
         self._opened: set[Path] = set()
         allow_many_open_files()
 
-    def add(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Decode those of ``rows`` that are new. Adds the columns hash, blank, problem, segment and place."""
+    def consult(self, rows: pl.DataFrame) -> None:
+        """From now on, use what was decoded for the sources of ``rows``, whichever source names the same files."""
         for home in rows["home"].unique(maintain_order=True):
             for path in sorted(self._folder(home).glob("*.images")):
                 with suppress(OSError, ValueError):  # cleared meanwhile, or cut short: its images are decoded again
                     self._open(path)
+
+    def add(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Decode those of ``rows`` that are new. Adds the columns hash, blank, problem, segment and place."""
+        self.consult(rows)
         stamps = rows["stamp"].to_numpy()
         found, columns = self._look_up(stamps)
         problems: dict[str, str] = {}

@@ -45,7 +45,10 @@ def write_review(file: Path, task: Task, judgement: Judgement) -> int:
     given, judged = task.labelled, judgement[task.is_labelled]
     own, top = judged.probabilities[np.arange(len(given)), given.labels], judged.probabilities.max(1)
     learned = np.bincount(given.labels)[given.labels] > 2  # of a rarer class, the model may have seen nothing
-    rows = np.flatnonzero((top >= _SURE) & (own <= _UNLIKELY) & learned)
+    # It must be as unlikely with all classes equally common, or a rare class's right labels would fill the list.
+    evened = judged.probabilities / (judgement.probabilities[~task.is_labelled].mean(0) + 1e-12)
+    unlikely = np.maximum(own, evened[np.arange(len(given)), given.labels] / evened.sum(1)) <= _UNLIKELY
+    rows = np.flatnonzero((top >= _SURE) & unlikely & learned)
     rows = rows[np.argsort(own[rows], kind="stable")]
     names = np.array(task.classes, object)
     if len(rows) and not file.exists():

@@ -11,6 +11,7 @@ from fewlabel.clock import Clock
 from fewlabel.data.inventory import inventory
 from fewlabel.data.listing import Data, Listing
 from fewlabel.errors import FewlabelError
+from fewlabel.progress import say
 from fewlabel.recipes.planning import Demand
 from fewlabel.recipes.request import Request
 from fewlabel.recipes.run import Run, begin
@@ -32,6 +33,8 @@ def claimed(out: Path, request: Request, listing: Listing, clock: Clock) -> Iter
 def begin_together(request: Request, listing: Listing, folder: RunFolder, clock: Clock, demand: Demand | None) -> Run:
     """The first rank goes ahead, so that the others on its machine find the weights downloaded and images decoded."""
     team = ranks.current()
+    if folder.plan is None and not request.settings().given("steps"):
+        say("Making a plan for this machine and these images.")
     with team.apart():
         if run := begin(request, listing, folder, clock, demand) if team.first else None:
             folder.bind(inventory(listing, run.data))

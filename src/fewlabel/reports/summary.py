@@ -27,7 +27,8 @@ def score_line(title: str, scored: Mapping[str, Any]) -> str:
 
 def summary_lines(result: Mapping[str, Any]) -> list[str]:
     split = next((split for split in _TITLES if split in result), None)
-    lines = [score_line(_TITLES[split], result[split])] if split else []
+    mix = ", for the pool's mix of classes" if split == "estimate" and "class_shares" in result else ""
+    lines = [score_line(_TITLES[split] + mix, result[split])] if split else []
     if split and "comparison" in result:
         lines.append(f"With the labels alone: {result['baseline'][split]['accuracy']:.1%}.")
     return [*lines, *result["verdict"], *growth_lines(result)]
