@@ -46,14 +46,19 @@ def measure(command, cache):
     return Measured(time.perf_counter() - start, peak / 1e9, output)
 
 
-def make_images(folder, count, seed):
-    """Random blobs, with one bright corner that tells the class. One in fifty repeats its neighbour."""
+def make_images(folder, count, seed, tinted=False):
+    """Random blobs, with one bright corner that tells the class. One in fifty repeats its neighbour.
+
+    ``tinted`` also gives each class a colour, which even an untrained backbone tells apart.
+    """
     if (folder / ".complete").exists():
         return folder
     rng = np.random.default_rng(seed)
     blobs = rng.integers(0, 200, (count, 8, 8, 3), np.uint8)
     for label in range(CLASSES):
         blobs[label::CLASSES, :2, label] += 55
+        if tinted:
+            blobs[label::CLASSES] = blobs[label::CLASSES] // 2 + 100 * (label >> np.arange(3) & 1)
         (folder / f"class{label}").mkdir(parents=True, exist_ok=True)
     blobs[CLASSES::50] = blobs[:-CLASSES:50]
     for number, pixels in enumerate(resized(blobs, SIDE)):

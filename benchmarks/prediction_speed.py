@@ -17,12 +17,12 @@ MODELS = {
     "CLIP B/16 at 160": ["--backbone=vit_base_patch16_clip_224.openai", "--tune=last:4", "--size=160"],
     "tiny": ["--backbone=tiny", "--tune=scratch", "--size=16"],
 }
-COUNTS = 10_000, 100_000
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--counts", type=int, nargs="*", default=[10_000, 100_000], help="of images, for the memory")
     parser.add_argument("--prepare", action="store_true", help="only make the images and models")
     options = parser.parse_args()
 
@@ -38,7 +38,7 @@ def main():
         if not exported.exists():
             fewlabel("train", labelled, *recipe, "--method=supervised", "--steps=1", "--batch-size=2", "--out", run)
             fewlabel("export", run, "--out", exported)
-    pools = [make_images(options.folder / f"many{count}", count, 1) for count in COUNTS]
+    pools = [make_images(options.folder / f"many{count}", count, 1) for count in options.counts]
     if options.prepare:
         return
 
@@ -48,7 +48,7 @@ def main():
         seconds = statistics.median(predict(exported, image).seconds for _ in range(5))
         megabytes = exported.stat().st_size / 1e6
         print(f"| {name}, {megabytes:.0f} MB | {seconds:.2f} s | {predict(run, image).seconds:.1f} s |", flush=True)
-    for count, pool in zip(COUNTS, pools, strict=True):
+    for count, pool in zip(options.counts, pools, strict=True):
         print("{:,} images with the exported tiny network: {:.1f} s, {:.3f} GB".format(count, *predict(smallest, pool)))
 
 

@@ -78,7 +78,10 @@ def main():
 
     for size in options.sizes:
         counts = SIZES[size]
-        sources = [make_images(options.folder.resolve() / f"{size}{n}", count, n) for n, count in enumerate(counts)]
+        sources = [
+            make_images(options.folder.resolve() / f"{size}{n}", count, n, tinted=True)
+            for n, count in enumerate(counts)
+        ]
         print("\n{:,} labelled, {:,} pool and {:,} test images\n".format(*counts))
         print("| Verb |", *(f"{route.title()}, cold | Warm | Memory |" for route in routes))
         print("|---" * (1 + 3 * len(routes)) + "|")

@@ -54,6 +54,7 @@ def export(
             distilled = distil(run, model.with_cache(FeatureCache(model.trunk)), settings, clock)
             model, figures = distilled.student, distilled.figures
             say(f"The small model agrees with the run's on {figures['agreement']:.1%} of images that it never saw.")
+        say("Exporting the model, and checking the file against it.")
         figures |= {"difference": export_onnx(model, out), "bytes": out.stat().st_size}
     if "test" in figures:
         say(score_line("Test accuracy of the small model", figures["test"]))
