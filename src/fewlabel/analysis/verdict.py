@@ -22,8 +22,8 @@ def verdict(
 def pool_effect(comparison: Mapping[str, Any]) -> str:
     low, high = comparison["interval"]
     figures = (
-        f"{100 * comparison['difference']:+.1f} points against labels only "
-        f"(95% interval {100 * low:+.1f} to {100 * high:+.1f})"
+        f"{100 * comparison['difference']:+z.1f} points against labels only "
+        f"(95% interval {100 * low:+z.1f} to {100 * high:+z.1f})"
     )
     if low > 0:
         return f"The unlabelled images helped: {figures}."

@@ -62,8 +62,8 @@ def _spread(figures: Entry, digits: int = 1) -> str:
 def _difference(entry: Entry) -> str:
     if not (difference := entry["difference"]):
         return ""
-    ends = " to ".join(f"{100 * end:+.1f}" for end in difference["interval"] or ())
-    return f"{100 * difference['mean']:+.1f}" + (f" ({ends})" if ends else "")
+    ends = " to ".join(f"{100 * end:+z.1f}" for end in difference["interval"] or ())
+    return f"{100 * difference['mean']:+z.1f}" + (f" ({ends})" if ends else "")
 
 
 def _added(entry: Entry) -> str:
