@@ -215,10 +215,10 @@ def softmatch(s, m, t, state):
     return mean_entropy(t.y, on_x) + s.unlabelled_weight * weighted(weights, [top(q) for q in qs], ps)
 
 
-def balanced(s, m, ps, state):
+def balanced(s, m, ps, state, full_pace_rows=1):
     wanted, offsets = shares(m, m.task.labelled_shares), state.get("offsets", torch.zeros(C))
     qs = [unit_sum(p ** (1 / s.temperature) * offsets.exp()) for p in ps.detach()]
-    rate = 0.3 * min(1, len(qs) / 256)
+    rate = 0.3 * min(1, len(qs) / full_pace_rows)
     state["offsets"] = offsets + rate * ((1 - mean(qs) / wanted).clamp(min=-1) - s.slack * offsets)
     return qs
 
@@ -226,13 +226,13 @@ def balanced(s, m, ps, state):
 def noisy_student(s, m, t, state):
     taught = m.task.teachings.double().softmax(1)
     for _ in range(0 if t.number else 40):
-        balanced(s, m, taught, state)
+        balanced(s, m, taught, state, 256)
     ps = taught[t.step.rows["pool"]]
     if s.own_share:
         ps = ps ** (1 - s.own_share) * t.step.average(t.u(m.weak)).double().softmax(1) ** s.own_share
     on_x, on_strong = t.p(t.x(m.weak), t.u(m.strong))
     weight = s.unlabelled_weight * min(max(math.sqrt(m.task.pool / m.task.labelled), 1), 5)
-    return mean_entropy(t.y, on_x) + weight * mean_entropy(balanced(s, m, ps, state), on_strong)
+    return mean_entropy(t.y, on_x) + weight * mean_entropy(balanced(s, m, ps, state, 256), on_strong)
 
 
 def self_training(s, m, t, state):

@@ -9,7 +9,7 @@ from fewlabel.algorithms.parts.balancing import Balancing
 from fewlabel.algorithms.settings import Ratio, Sharpening, StrongSettings
 from fewlabel.algorithms.step import Step
 
-_SETTLING_ROUNDS = 40
+_SETTLING_ROUNDS, _FULL_PACE_ROWS = 40, 256
 _HEAVIEST = 5.0
 
 
@@ -34,14 +34,18 @@ class NoisyStudent(Method):
         self.weight = self.settings.unlabelled_weight * min(max((task.pool / task.labelled) ** 0.5, 1.0), _HEAVIEST)
         if task.teachings is not None:
             for _ in range(_SETTLING_ROUNDS):
-                self.balancing(task.teachings / self.settings.temperature)
+                self._targets(task.teachings)
 
     def loss(self, step: Step) -> Tensor:
-        targets = self.balancing(self._guesses(step) / self.settings.temperature)
+        targets = self._targets(self._guesses(step))
         labelled, strong = step.forward(step.labelled(self.weak), step.unlabelled(self.strong))
         confidence, guesses = targets.max(1)
         step.log_pseudo_labels(guesses, confidence)
         return step.labelled_loss(labelled.logits + self.shift) + self.weight * F.cross_entropy(strong.logits, targets)
+
+    def _targets(self, guesses: Tensor) -> Tensor:
+        """The offsets start settled, so a small batch's noise should hardly move them."""
+        return self.balancing(guesses / self.settings.temperature, min(1.0, len(guesses) / _FULL_PACE_ROWS))
 
     def _guesses(self, step: Step) -> Tensor:
         """Where the labels are too few to make a teacher, the weight average stands in for it."""

@@ -59,6 +59,8 @@ def study_pool(learner: "Learner", labelled: Images, study: PoolStudy, teaches: 
     features = compact_features(lambda rows: learner.backbone.features(both[rows]).cpu().numpy(), len(both), rng)
     known = np.arange(len(both)) < len(given)
     kept = known | ~foreign(oddness(features, known, both.groups, rng), known)
+    if teaches and not kept[~known].any():  # the teacher still calibrates the model
+        study = replace(study, teacher=_with_shares(learner, given, study, teaches).teacher)
     study = study.without(~kept[~known], "foreign", "unlike any labelled image")
     if not len(study.pool):
         return study

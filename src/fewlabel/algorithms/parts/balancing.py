@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-_RATE, _FULL_RATE_ROWS = 0.3, 256  # a smaller batch says less about the shares, and moves the offsets less
+_RATE = 0.3
 
 
 class Balancing(nn.Module):
@@ -18,9 +18,9 @@ class Balancing(nn.Module):
         self.register_buffer("shares", shares)
         self.register_buffer("offsets", torch.zeros_like(shares))
 
-    def forward(self, logits: Tensor) -> Tensor:
-        """Soft labels. Each call also moves the offsets."""
+    def forward(self, logits: Tensor, pace: float = 1.0) -> Tensor:
+        """Soft labels. Each call also moves the offsets, at this share of the usual rate."""
         targets = (logits + self.offsets).softmax(1)
         shortfall = (1 - targets.mean(0) / self.shares).clamp(min=-1)
-        self.offsets += _RATE * min(1.0, len(logits) / _FULL_RATE_ROWS) * (shortfall - self.slack * self.offsets)
+        self.offsets += _RATE * pace * (shortfall - self.slack * self.offsets)
         return targets
