@@ -38,8 +38,10 @@ def match_temperature(logits: np.ndarray, calibrated: np.ndarray) -> float:
     def confidence(values: np.ndarray) -> float:
         return float(special.softmax(values.astype(float), axis=1).max(1).mean())
 
+    wanted = confidence(calibrated)
+
     def gap(log_temperature: float) -> float:
-        return (confidence(logits / np.exp(log_temperature)) - confidence(calibrated)) ** 2
+        return (confidence(logits / np.exp(log_temperature)) - wanted) ** 2
 
     return float(np.exp(optimize.minimize_scalar(gap, bounds=_LOG_TEMPERATURES, method="bounded").x))
 

@@ -37,7 +37,7 @@ def describe(backbone: str, size: int | None, natural_side: int) -> Architecture
     size = size or min(config["input_size"][-1], 224)
     if config["fixed_input_size"]:
         arguments = arguments | {"img_size": size}
-    # Pillow's kernel gives DINOv2 a point of accuracy on small images. It gave CLIP none on faces.
+    # Pillow's kernel gives DINOv2 a point of accuracy on small images. CLIP's recipe was tuned with torch's.
     stretch: Any = None if "_clip_" in name else "pillow"
     mean, std = config["mean"], config["std"]
     return Architecture(name=name, arguments=arguments, size=size, stretch=stretch, mean=mean, std=std)

@@ -100,11 +100,11 @@ def measure_costs(learner: Learner, listing: Listing, patience: float) -> Costs:
     step = step_of(learner, feed)
     baseline_step = step_of(learner.labels_only(), feed) if learner.settings.method.uses_pool() else step
     labelled_views, pool_views = views("labelled", run.labelled_views), views("pool", run.pool_views)
+    tail_patience = 0.0 if run.tune == "head" else patience / 3
     costs = Costs(
         decode=listing.seconds_per_image(run.side),
         trunk=seconds_for(lambda: backbone.trunk(batch), engine, patience) / len(batch) if run.cached else 0.0,
-        tail=seconds_for(lambda: backbone.pooled(feed.cached), engine, patience / 3 * (run.tune != "head"))
-        / len(batch),
+        tail=seconds_for(lambda: backbone.pooled(feed.cached), engine, tail_patience) / len(batch),
         step=step,
         baseline_step=baseline_step,
         labelled_views=len(labelled_views),

@@ -76,11 +76,12 @@ def train_model(run: Run) -> Fitted:
 
 def hold_out(run: Run, learner: Learner | None = None, name: str = "model") -> HeldOut | None:
     """Cross-validate the run's learner, or another one, as far as the plan has time for."""
-    learner = learner or _checked(run)
+    checked = _checked(run)
+    learner = learner or checked
     pool = run.data.pool[: learner.settings.run.pool_limit]
     title = f"Checking the {name} on held-out labels, part"
     held = cross_validate(learner, run.data.labelled, pool, lambda fold: run.folder.checkpoint(f"{name}-{fold}"), title)
-    return held and replace(held, by_teacher=_checked(run) is not run.learner)
+    return held and replace(held, by_teacher=checked is not run.learner)
 
 
 def _checked(run: Run) -> Learner:
@@ -120,7 +121,8 @@ def conclude(run: Run, fitted: Fitted, held: HeldOut | None) -> dict[str, Any]:
     }
     if held and held.by_teacher:
         result["estimate"]["by"] = "teacher"
-        result["verdict"] += [] if len(data.test) or len(data.validation) else [_BY_TEACHER]
+        if not (len(data.test) or len(data.validation)):
+            result["verdict"].append(_BY_TEACHER)
     if baseline_curve:
         result["baseline"] = result.get("baseline", {}) | {"history": baseline_curve}
     if shares is not None:

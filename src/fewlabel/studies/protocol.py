@@ -72,7 +72,7 @@ def listing_for(job: Job) -> Listing:
 def _network(job: Job) -> Protocol:
     """Judged by the labelled source alone, or a pool of other pictures would change the network that it is for."""
     request = job.request()
-    settings = replace(request.settings(), method=Supervised, method_settings=Supervised.Settings(), extra=None)
+    settings = replace(request.settings().with_method(Supervised), extra=None)
     reading = DataSettings.model_validate_json(settings.data.reading)
     listing = list_sources(replace(request.sources, unlabelled=()), reading, 0)
     run = make_plan(settings.changed(steps=1), listing, Clock(), False).learner.settings.run
