@@ -11,9 +11,10 @@ from fewlabel.data.catalogue import Pack, fetch
 from fewlabel.data.decoding import Decoded, decode, in_batches
 from fewlabel.data.faces import all_faces
 from fewlabel.data.findings import Ledger
+from fewlabel.data.groups import same_value
 from fewlabel.data.images import Images
 from fewlabel.data.labelling import held_out
-from fewlabel.data.loading import labelled_images, same_value
+from fewlabel.data.loading import labelled_images
 from fewlabel.data.pictures import NO_FACE, Unreadable
 from fewlabel.data.roles import Reader
 from fewlabel.data.screening import decoded, scorable

@@ -37,7 +37,7 @@ class Counts:
 
 class Listing:
     def __init__(self, roles: Roles, settings: DataSettings, paths: list[Path]) -> None:
-        self._roles, self._settings = roles, settings
+        self.roles, self._settings = roles, settings
         self.classes = roles.classes
         self.mirror = roles.mirror
         """False where a mirror image would mean something else, as with digits."""
@@ -46,7 +46,7 @@ class Listing:
 
     @cached_property
     def counts(self) -> Counts:
-        roles, labelled = self._roles, self._roles.labelled
+        roles, labelled = self.roles, self.roles.labelled
         if (wanted := self._settings.labels_per_class) is not None:
             labelled = labelled.filter(~DRAWABLE | (pl.col("luck").rank().over("label", DRAWABLE) <= wanted))
         pool = pool_beside(roles, labelled, labelled, self._settings)
@@ -66,7 +66,7 @@ class Listing:
 
     def _by_role(self) -> dict[str, pl.DataFrame]:
         facts = "key", "stamp", "label", "label_source", "sampled", "subject"
-        return {role: getattr(self._roles, role).select(facts) for role in ("labelled", "pool", "validation", "test")}
+        return {role: getattr(self.roles, role).select(facts) for role in ("labelled", "pool", "validation", "test")}
 
     @cached_property
     def natural_side(self) -> int:
@@ -77,7 +77,7 @@ class Listing:
         for keys in self._training_keys(15):
             for key in keys:
                 with suppress(Unreadable):
-                    sides.append(np.prod(size_of(fetch(key, self._roles.packs))) ** 0.5)
+                    sides.append(np.prod(size_of(fetch(key, self.roles.packs))) ** 0.5)
             if sides:
                 break
         return max(1, round(np.median(sides)))
@@ -86,7 +86,7 @@ class Listing:
         """The pixels of ``count`` training images, some of them repeated if there are fewer."""
         pictures: list[np.ndarray] = []
         for keys in self._training_keys(count):
-            for batch in decode(keys, self._roles.packs, side, self._settings.faces):
+            for batch in decode(keys, self.roles.packs, side, self._settings.faces):
                 pictures += [
                     pixels for pixels, problem in zip(batch.pixels, batch.problems, strict=True) if not problem
                 ]
@@ -100,23 +100,23 @@ class Listing:
         count, seconds = WORKERS, 0.0
         for size in WORKERS, 8 * WORKERS, 128 * WORKERS:
             keys, start = next(self._training_keys(size)), time.perf_counter()
-            count = sum(len(batch.problems) for batch in decode(keys, self._roles.packs, side, self._settings.faces))
+            count = sum(len(batch.problems) for batch in decode(keys, self.roles.packs, side, self._settings.faces))
             if (seconds := time.perf_counter() - start) > 0.05:
                 break
         return seconds / count
 
     def load(self, side: int, pool_limit: int | None = None) -> Data:
         """Decode and check the labelled, validation and test images, and the first ``pool_limit`` of the pool."""
-        return load(self._roles, self._settings, side, pool_limit)
+        return load(self.roles, self._settings, side, pool_limit)
 
     def _training_keys(self, count: int) -> Iterator[list[str]]:
         """A seeded sample of the training images; then others, for a caller who could read none of those."""
-        labelled, pool = self._roles.labelled.sort("luck")["key"], self._roles.pool["key"]
+        labelled, pool = self.roles.labelled.sort("luck")["key"], self.roles.pool["key"]
         from_pool = min(len(pool), count * len(pool) // (len(pool) + len(labelled)))
         yield sorted([*labelled.head(count - from_pool), *pool.head(from_pool)])
         for start in range(0, min(len(labelled), 1000), 20):
             yield labelled.slice(start, 20).to_list()
-        problem = next(decode([labelled[0]], self._roles.packs, 8, self._settings.faces)).problems[0]
+        problem = next(decode([labelled[0]], self.roles.packs, 8, self._settings.faces)).problems[0]
         raise FewlabelError(f"None of the labelled images can be used. For example, {labelled[0]}: {problem}.")
 
 

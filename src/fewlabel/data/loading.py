@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from fewlabel.data import copies, survey
-from fewlabel.data.findings import Exclusion, Finding, Ledger
+from fewlabel.data.findings import Exclusion, Finding
 from fewlabel.data.foreignness import note_foreignness
+from fewlabel.data.groups import find_groups
 from fewlabel.data.images import Images
 from fewlabel.data.labelling import class_numbers, listed
 from fewlabel.data.roles import DRAWABLE, Roles, refuse_short_classes
@@ -65,7 +66,9 @@ def load(roles: Roles, settings: DataSettings, side: int, pool_limit: int | None
         survey.note_rare_classes(labelled, ledger)
 
     parts = [labelled, pool.with_columns(label=pl.lit(None, pl.String), sampled=pl.lit("")), *held.values()]
-    groups = np.split(_groups(parts, store, roles.classes, settings, ledger), np.cumsum([len(part) for part in parts]))
+    groups = np.split(
+        find_groups(parts, store, roles.classes, settings, ledger), np.cumsum([len(part) for part in parts])
+    )
     images = [replace(labelled_images(rows, store, roles.classes), groups=groups[n]) for n, rows in enumerate(parts)]
     if settings.check_foreign and roles.pool_is_named:
         note_foreignness(images[0], images[1], ledger)
@@ -139,38 +142,3 @@ def _refuse_empty_classes(tried: pl.DataFrame, classes: list[str]) -> None:
     if empty := sorted(set(classes) - set(tried.filter(FINE)["label"].unique())):
         key, problem = tried.filter(pl.col("label") == empty[0]).select("key", "problem").row(0)
         raise FewlabelError(f"No usable labelled image is left of: {listed(empty)}. For example, {key}: {problem}.")
-
-
-def _groups(
-    parts: list[pl.DataFrame], store: Store, classes: list[str], settings: DataSettings, ledger: Ledger
-) -> np.ndarray:
-    """A group for each row of the labelled, pool, validation and test ``parts``, one after the other."""
-    rows = pl.concat([part.select("key", "hash", "segment", "place", "subject", "label") for part in parts])
-    training = len(parts[0]) + len(parts[1])
-    links = [same_value(rows["hash"])]
-    if settings.near_copies:
-        near = copies.near_pairs(store.thumbnails(rows))
-        cluster = copies.clusters(len(rows), near)
-        # Only training labels may shape the training folds, and only held-out labels the held-out groups.
-        labels, is_training = class_numbers(rows, classes).to_numpy(), np.arange(len(rows)) < training
-        generic = np.where(
-            is_training,
-            copies.look_alikes(cluster, np.where(is_training, labels, -1)),
-            copies.look_alikes(cluster, np.where(is_training, -1, labels)),
-        )
-        links.append(near[~generic[near].any(axis=1)])
-        distinct = len(np.unique(copies.clusters(len(rows), np.concatenate(links))[:training]))
-        count = rows["hash"].head(training).n_unique() - distinct
-        message = "{n} training {image is a near copy|images are near copies} of another."
-        ledger.note("near_copies", count, message, "kept, in one fold with it")
-        message = "{n} labelled {image looks|images look} almost the same as most of {its|their} class. If these are "
-        message += "frames of one recording, an estimate from them is too high."
-        ledger.note("uniform_classes", int(generic[: len(parts[0])].sum()), message, "not treated as copies")
-    return copies.clusters(len(rows), np.concatenate([*links, same_value(rows["subject"])]))
-
-
-def same_value(values: pl.Series) -> np.ndarray:
-    """Pairs of places that connect all the places with one value."""
-    table = values.to_frame("value").with_row_index().drop_nulls()
-    pairs = table.filter(pl.col("value").is_duplicated()).select("index", first=pl.col("index").min().over("value"))
-    return pairs.to_numpy().astype(np.int64).reshape(-1, 2)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from fewlabel.data import patterns
-from fewlabel.data.catalogue import Catalogue, Pack
+from fewlabel.data.catalogue import SCHEMA, Catalogue, Pack
 from fewlabel.data.findings import Ledger
 from fewlabel.data.labelling import BY_PERSON, HAS_LABEL, held_out, listed, one_row_each, part_for, with_classes
 from fewlabel.data.names import edits, match_names
@@ -44,6 +44,8 @@ class Roles:
     packs: dict[str, Pack]
     mirror: bool
     ledger: Ledger
+    unclassed: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=SCHEMA))
+    """The rows that a person answered with ``other`` or ``?``. They lie in the pool."""
 
 
 @dataclass

@@ -35,6 +35,7 @@ class DataSettings(BaseModel):
     rename_classes: dict[str, str] = Field({}, description="New names for classes, as in {'1'='surprise'}.")
     merge_classes: dict[str, Names] = Field({}, description="Classes to join, as in {negative=['sad','angry']}.")
     drop_classes: Names = Field((), description="Classes whose images are left out.")
+    add_classes: Names = Field((), description="Classes that only the answers to our questions show.")
     shared_classes: bool = Field(False, description="Score only the test classes that training has too.")
 
     drop_blank: bool = Field(True, description="Leave images of one flat colour out of training.")

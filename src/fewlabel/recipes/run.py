@@ -10,6 +10,7 @@ from fewlabel.analysis.calibration import fit_temperature
 from fewlabel.analysis.shares import label_shares
 from fewlabel.clock import Clock
 from fewlabel.data.findings import Exclusion
+from fewlabel.data.images import Images
 from fewlabel.data.listing import Data, Listing
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.tables import write_table
@@ -42,10 +43,20 @@ class Run:
     folder: RunFolder
     plan: Plan
     data: Data
+    listing: Listing
 
     @property
     def learner(self) -> Learner:
         return self.plan.learner
+
+    @property
+    def pool(self) -> Images:
+        """The pool images to learn from: as many as the plan allows, and none that a person found to be of no class."""
+        pool, unclassed = (
+            self.data.pool[: self.learner.settings.run.pool_limit],
+            set(self.listing.roles.unclassed["key"]),
+        )
+        return pool[np.array([key not in unclassed for key in pool.keys], bool)]
 
 
 def begin(request: Request, listing: Listing, folder: RunFolder, clock: Clock, demand: Demand | None = None) -> Run:
@@ -54,7 +65,7 @@ def begin(request: Request, listing: Listing, folder: RunFolder, clock: Clock, d
         say(f"Resuming the run in {folder.path}.")
     settings = request.settings(folder.plan, has_pool=listing.counts.pool > 0)
     given = folder.plan or request.values
-    may_tune = demand is None and given.keys() <= _BESIDE_THE_RECIPE
+    may_tune = given.keys() <= _BESIDE_THE_RECIPE | set(request.extra.model_fields if request.extra else ())
     plan = make_plan(settings, listing, clock, "method" not in given, demand, may_tune)
     announce(plan, listing, clock)
     run = plan.learner.settings.run
@@ -66,21 +77,21 @@ def begin(request: Request, listing: Listing, folder: RunFolder, clock: Clock, d
         labelled = data.labelled
         names = np.array(data.classes, object)[labelled.labels]
         write_table(draw, {"path": labelled.keys, "label": names, "source": labelled.label_sources})
-    return Run(folder, plan, data)
+    return Run(folder, plan, data, listing)
 
 
 def train_model(run: Run) -> Fitted:
-    pool = run.data.pool[: run.learner.settings.run.pool_limit]
-    return run.learner.fit(run.data.labelled, pool, run.folder.checkpoint("model"))
+    return run.learner.fit(run.data.labelled, run.pool, run.folder.checkpoint("model"))
 
 
 def hold_out(run: Run, learner: Learner | None = None, name: str = "model") -> HeldOut | None:
     """Cross-validate the run's learner, or another one, as far as the plan has time for."""
     checked = _checked(run)
     learner = learner or checked
-    pool = run.data.pool[: learner.settings.run.pool_limit]
     title = f"Checking the {name} on held-out labels, part"
-    held = cross_validate(learner, run.data.labelled, pool, lambda fold: run.folder.checkpoint(f"{name}-{fold}"), title)
+    held = cross_validate(
+        learner, run.data.labelled, run.pool, lambda fold: run.folder.checkpoint(f"{name}-{fold}"), title
+    )
     return held and replace(held, by_teacher=checked is not run.learner)
 
 
