@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewlabel.data import limits
+from fewlabel.data.label_tables import read_label_table
+from fewlabel.data.settings import DataSettings
 from fewlabel.data.tables import read_table, write_table
 from fewlabel.errors import FewlabelError
 
@@ -76,6 +78,19 @@ def test_every_form_reads_the_same(root, ending):
     assert read(save_as(path, [["file", "label"], ["a.png", 3.0], ["b.png", None]])) == {"a.png": "3", "b.png": None}
     with pytest.raises(FewlabelError, match=path.name):
         read(write(path, "{not what the name says"))
+
+
+def test_rows_are_numbered_as_a_person_sees_them(root):
+    def numbers(table):
+        return read_label_table(table, DataSettings(), labels_needed=True).rows.select("row", "label").rows()
+
+    grid = [[], ["Study"], ["path", "label"], ["b.png", "?"], [], ["a.png", "other"]]
+    assert numbers(write(root / "a.csv", "\n".join(map(",".join, grid)))) == [(4, "?"), (6, "other")]
+    assert numbers(save_as(root / "a.xlsx", grid)) == [(4, "?"), (6, "other")]
+    assert numbers(save_as(root / "a.json", [*grid[2:4], grid[5]])) == [(1, "?"), (2, "other")]
+    note = {"result": [{"from_name": "label", "value": {"choices": ["x"]}}]}
+    tasks = [{"data": {"path": "b.png"}, "annotations": [note, note]}, {"data": {"path": "a.png"}}]
+    assert numbers(write(root / "export.json", json.dumps(tasks))) == [(1, "x"), (1, "x"), (2, None)]
 
 
 def test_a_sheet_with_a_title_a_cover_and_formatted_numbers(root):

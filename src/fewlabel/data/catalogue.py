@@ -23,6 +23,7 @@ SCHEMA: dict[str, Any] = {
     "sampled": pl.String,  # names the random sample of a pool that the label was asked for
     "subject": pl.String,
     "split": pl.String,  # "train", "validation" or "test"; null in a source without splits
+    "row": pl.Int64,  # the number of its row as a spreadsheet shows it, or of its JSON record; null outside tables
 }
 
 SPLIT_WORDS = {

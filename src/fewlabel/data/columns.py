@@ -1,6 +1,7 @@
 """Which row of a table is the header, and which columns hold the path and the label."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,6 +42,11 @@ class Table:
     header: list[str]
     """Empty strings if the table has no header."""
     rows: Grid
+    numbers: Sequence[int] = ()
+    """Of each row, as a person sees it."""
+
+    def only(self, places: Sequence[int]) -> "Table":
+        return Table(self.path, self.header, [self.rows[at] for at in places], [self.numbers[at] for at in places])
 
     def cells(self, column: int) -> list[str]:
         return [row[column] for row in self.rows]
@@ -66,7 +72,7 @@ class Table:
         )
 
 
-def find_header(path: Path, grid: Grid, settings: DataSettings) -> Table:
+def find_header(path: Path, grid: Grid, numbers: Sequence[int], settings: DataSettings) -> Table:
     """Drop any title rows. The header is the row above the first that names an image."""
     known = {*_PATH_NAMES, *LABEL_NAMES, bare(settings.path_column or "path")}
     top = grid[:_TOP]
@@ -80,10 +86,10 @@ def find_header(path: Path, grid: Grid, settings: DataSettings) -> Table:
     else:
         at = None
     header = [""] * len(grid[0]) if at is None and grid else grid[at or 0] if grid else []
-    rows = [row for row in grid[(first or 0) if at is None else at + 1 :] if row != header]
-    if not rows:
+    body = [place for place in range((first or 0) if at is None else at + 1, len(grid)) if grid[place] != header]
+    if not body:
         raise FewlabelError(f"The table {path} has no rows.")
-    return Table(path, header, rows)
+    return Table(path, header, grid, numbers).only(body)
 
 
 def path_column(table: Table, settings: DataSettings) -> int:

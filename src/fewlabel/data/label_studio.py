@@ -8,22 +8,24 @@ from fewlabel.data.tables import Grid, as_text, json_records
 from fewlabel.errors import FewlabelError
 
 
-def read_export(path: Path) -> Grid | None:
-    """Rows of path, label, source and sampled under a header, or None if ``path`` is no such export."""
+def read_export(path: Path) -> tuple[Grid, list[int]] | None:
+    """Rows of path, label, source and sampled under a header, and the task of each. None if it is no such export."""
     if path.suffix.lower() != ".json":
         return None
     tasks = json_records(path)
     if not tasks or not all(isinstance(task.get("data"), dict) for task in tasks):
         return None
     grid = [["path", "label", "source", "sampled"]]
+    numbers = [0]
     try:
-        for task in tasks:
+        for number, task in enumerate(tasks, 1):
             data = task["data"]
             marks = [as_text(data.get("source")), as_text(data.get("sampled"))]
             grid += [[_image(data, path.parent), answer, *marks] for answer in _answers(task) or [""]]
+            numbers += [number] * (len(grid) - len(numbers))
     except (AttributeError, KeyError, TypeError) as error:
         raise FewlabelError(f"{path} is not a Label Studio export of image choices: {error!r}") from error
-    return grid
+    return grid, numbers
 
 
 def _answers(task: dict[str, Any]) -> list[str]:

@@ -9,16 +9,17 @@ from fewlabel.data.columns import Table
 from fewlabel.data.label_studio import read_export
 from fewlabel.data.locating import locate
 from fewlabel.data.settings import DataSettings
-from fewlabel.data.tables import read_grid
+from fewlabel.data.tables import read_numbered
 from fewlabel.errors import FewlabelError
 
 
 def read_label_table(path: Path, settings: DataSettings, labels_needed: bool) -> Catalogue:
     """Without ``labels_needed``, doubt about the label column just gives no labels."""
     export = read_export(path)
-    table = columns.find_header(path, read_grid(path) if export is None else export, settings)
+    numbered = {} if export else read_numbered(path)
+    table = columns.find_header(path, *(export or (list(numbered.values()), list(numbered))), settings)
     paths = columns.path_column(table, settings)
-    table = Table(path, table.header, _rows_with_paths(table, paths))
+    table = table.only(_rows_with_paths(table, paths))
     subjects = None if settings.subject is None else table.find(settings.subject)
     splits = next((column for column in range(len(table.header)) if _holds_splits(table, column)), None)
     try:
@@ -50,19 +51,20 @@ def read_label_table(path: Path, settings: DataSettings, labels_needed: bool) ->
     names = [cell.strip().replace("\\", "/") for cell in cells]
     form = f"a table with paths in column '{table.title(paths)}'"
     form += "" if labels is None else f" and labels in column '{table.title(labels)}'"
-    rows = file_rows(locate(cells, path, settings.images), name=names, **found)
+    rows = file_rows(locate(cells, path, settings.images), name=names, row=list(table.numbers), **found)
     return Catalogue(form if export is None else "a Label Studio export", rows)
 
 
-def _rows_with_paths(table: Table, paths: int) -> list[list[str]]:
+def _rows_with_paths(table: Table, paths: int) -> list[int]:
     """Leave out notes and totals: rows that name no file, in a table whose other rows do."""
-    rows = [row for row in table.rows if row[paths].strip()]
+    cells = table.cells(paths)
+    rows = [place for place, cell in enumerate(cells) if cell.strip()]
     if not rows:
         raise FewlabelError(f"The column '{table.title(paths)}' of {table.path} is empty.")
-    if any("\0" in row[paths] for row in rows):
+    if any("\0" in cell for cell in cells):
         raise FewlabelError(f"The column '{table.title(paths)}' of {table.path} holds binary data, not paths.")
-    if columns.names_an_image(rows[0][paths]):
-        while not columns.names_an_image(rows[-1][paths]) and not _exists(table.path.parent, rows[-1][paths]):
+    if columns.names_an_image(cells[rows[0]]):
+        while not columns.names_an_image(cells[rows[-1]]) and not _exists(table.path.parent, cells[rows[-1]]):
             rows.pop()
     return rows
 

@@ -86,6 +86,11 @@ def read_table(path: Path) -> dict[str, list[str]]:
 
 def read_grid(path: Path, delimiter: str | None = None) -> Grid:
     """Every row that is not empty, header and titles included, padded to one width."""
+    return list(read_numbered(path, delimiter).values())
+
+
+def read_numbered(path: Path, delimiter: str | None = None) -> dict[int, list[str]]:
+    """``read_grid``, by the number that a person sees. A header made of field names is row 0."""
     ending = path.suffix.lower()
     try:
         _refuse_above(path, path.stat().st_size, limits.TABLE_BYTES, "bytes")
@@ -97,11 +102,11 @@ def read_grid(path: Path, delimiter: str | None = None) -> Grid:
             rows = _record_rows(path)
         else:
             rows = _text_rows(path, delimiter)
-        grid: Grid = []
+        grid: dict[int, list[str]] = {}
         width = 0
-        for count, row in enumerate(rows, 1):
+        for count, row in enumerate(rows, ending not in (".parquet", ".jsonl", ".ndjson", ".json")):
             if any(map(str.strip, row)):
-                grid.append([_unescaped(cell) for cell in row])
+                grid[int(count)] = [_unescaped(cell) for cell in row]
             width = max(width, len(row))
             _refuse_above(path, count, limits.TABLE_ROWS, "rows")
             _refuse_above(path, count * width, limits.TABLE_CELLS, "cells")
@@ -113,7 +118,7 @@ def read_grid(path: Path, delimiter: str | None = None) -> Grid:
         raise FewlabelError(f"{path} is not UTF-8 text. {_SAVE_AS}") from error
     except (Exception, pl.exceptions.PanicException) as error:  # each format's library has errors of its own
         raise FewlabelError(f"Cannot read the table {path}: {error}") from error
-    for row in grid:
+    for row in grid.values():
         row.extend([""] * (width - len(row)))
     return grid
 
