@@ -86,3 +86,14 @@ def test_verdict_on_the_model():
     lopsided = np.arange(400) < 20
     assert verdict(scores(certain(lopsided), lopsided), names) == []
     assert "commonest class" in verdict(scores(certain(np.arange(400) < 80), lopsided), names)[0]
+
+
+def test_there_is_no_balanced_figure_while_a_class_is_unscored():
+    labels = np.arange(200) % 2
+    got = scores(certain(labels, 3), labels)
+    assert got["balanced_accuracy"] is None
+    assert got["balanced_interval"] is None
+    (sentence,) = verdict(got, ["cat", "dog", "eel"])
+    assert "No image of 'eel' was scored" in sentence
+    guessing = scores(certain(np.arange(200) // 100, 3), labels)
+    assert "not surely above" in verdict(guessing, ["cat", "dog", "eel"])[0]

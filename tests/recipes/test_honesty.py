@@ -68,3 +68,13 @@ def test_an_own_method_that_needs_no_pool_is_not_its_own_baseline(tmp_path):
 
     result = fewlabel.train(shapes(10), test=shapes(5, seed=1), method=Contrary, out=tmp_path / "run", **HEAD)
     assert result["test"]["accuracy"] < 1 / 3 < 0.5 < result["baseline"]["test"]["accuracy"]
+
+
+def test_a_class_that_cannot_be_held_out_leaves_no_balanced_figure(tmp_path, capsys):
+    images, labels = shapes(10)
+    kept = [row for row, label in enumerate(labels) if label != CLASSES[0] or row == 0]
+    result = fewlabel.train((images[kept], [labels[row] for row in kept]), out=tmp_path / "run", **HEAD)
+    assert result["estimate"]["balanced_accuracy"] is None
+    assert f"No image of '{CLASSES[0]}' was scored" in result["verdict"][-1]
+    assert "no balanced figure" in capsys.readouterr().err
+    assert "This model, balanced" not in (tmp_path / "run" / "report.html").read_text()

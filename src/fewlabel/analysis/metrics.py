@@ -17,7 +17,8 @@ def scores(
     """Every score that we report, ready for JSON.
 
     ``weights`` say how much each image counts, for instance to match another mix of classes. ``confusion`` holds plain
-    counts, with a row for each true class. ``recall`` is None for a class without images.
+    counts, with a row for each true class. ``recall`` is None for a class without images, and then so are the balanced
+    figures: a mean of the other classes would hide the one that the model is likeliest to miss.
     """
     probabilities, labels = np.asarray(probabilities, float), np.asarray(labels, int)
     count, classes = probabilities.shape
@@ -29,12 +30,13 @@ def scores(
     class_weight = np.bincount(labels, weights, classes)
     class_right = np.bincount(labels, weights * right, classes)
     balancing = weights / np.maximum(class_weight[labels], 1e-300)
+    complete = bool(class_weight.all())
     bins = _reliability(probabilities.max(1), right, weights)
     return {
         "accuracy": float(np.average(right, weights=weights)),
         "interval": share_interval(right, groups, weights),
-        "balanced_accuracy": float(np.average(right, weights=balancing)),
-        "balanced_interval": share_interval(right, groups, balancing),
+        "balanced_accuracy": float(np.average(right, weights=balancing)) if complete else None,
+        "balanced_interval": share_interval(right, groups, balancing) if complete else None,
         "ece": sum(part["share"] * abs(part["accuracy"] - part["confidence"]) for part in bins),
         "count": count,
         "majority_rate": float(class_weight.max() / class_weight.sum()),

@@ -7,13 +7,14 @@ import numpy as np
 
 NEGLIGIBLE = 0.01  # a gain that is surely below one point counts as no help
 COLLAPSED = 0.9  # the share of predictions in one class that looks like a collapse, unless the truth is as lopsided
+_NAMED = 5
 
 
 def verdict(
     scored: Mapping[str, Any] | None, classes: Sequence[str], comparison: Mapping[str, Any] | None = None
 ) -> list[str]:
     """Sentences on a model's ``scores`` and on its ``paired_difference`` from the labels-only baseline."""
-    sentences = [collapse(scored, classes) or chance(scored)] if scored else []
+    sentences = [collapse(scored, classes) or chance(scored), unscored(scored, classes)] if scored else []
     if comparison:
         sentences.append(pool_effect(comparison))
     return [sentence for sentence in sentences if sentence]
@@ -39,6 +40,13 @@ def chance(scored: Mapping[str, Any]) -> str | None:
     present = sum(recall is not None for recall in scored["recall"])
     if present < 2:
         return None
+    if scored["balanced_interval"] is None:
+        if scored["interval"][0] > scored["majority_rate"]:
+            return None
+        return (
+            f"The model's accuracy ({scored['accuracy']:.1%}) is not surely above that of always answering the "
+            f"commonest class ({scored['majority_rate']:.1%}). Check the labels, or add more."
+        )
     if scored["balanced_interval"][0] <= 1 / present:
         return (
             f"The model cannot be told from chance: its balanced accuracy is {scored['balanced_accuracy']:.1%} on "
@@ -50,6 +58,18 @@ def chance(scored: Mapping[str, Any]) -> str | None:
             f"the commonest class ({scored['majority_rate']:.1%})."
         )
     return None
+
+
+def unscored(scored: Mapping[str, Any], classes: Sequence[str]) -> str | None:
+    """A warning if the figures leave out a class."""
+    names = [f"'{name}'" for name, recall in zip(classes, scored["recall"], strict=True) if recall is None]
+    if not names:
+        return None
+    shown = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
+    return (
+        f"No image of {shown} was scored, so the accuracy is that of the other classes, and there is no balanced "
+        "accuracy. Label more pictures of each, unlike those that it has, or give --test images of every class."
+    )
 
 
 def collapse(scored: Mapping[str, Any], classes: Sequence[str]) -> str | None:

@@ -19,9 +19,11 @@ _CONDITIONS = {
 def score_line(title: str, scored: Mapping[str, Any]) -> str:
     low, high = scored["interval"]
     images = counted(scored["count"], "{n} image{|s}")
+    balanced = scored["balanced_accuracy"]
+    mean = "no balanced figure, as a class is unscored" if balanced is None else f"balanced {balanced:.1%}"
     return (
         f"{title}: {scored['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) on {images}; "
-        f"balanced {scored['balanced_accuracy']:.1%}; always the commonest class {scored['majority_rate']:.1%}."
+        f"{mean}; always the commonest class {scored['majority_rate']:.1%}."
     )
 
 
