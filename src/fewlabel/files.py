@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,10 @@ MARKER = ".fewlabel"
 PARTIAL = "." + "[0-9a-f]" * 12 + ".partial*"
 """Matches the temporary files of ``replacing``, which a kill can leave behind."""
 
+PRIVATE = 0o700
+"""The mode of the cache's folders: they hold the pixels of images that other users may have no right to see."""
+
+_CACHE_ENTRY = re.compile(r"[0-9a-f]{16,}|[a-z0-9-]*[0-9a-f]{16}\.npy|\.fewlabel|\.DS_Store|\.[0-9a-f]{12}\.partial.*")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)  # numpy gives a short write no number
 _guarded: ContextVar[Path | None] = ContextVar("guarded", default=None)
 
@@ -33,9 +38,21 @@ def cache_folder(part: str) -> Path:
     """The cache's subfolder ``part``. Deleting any of it loses nothing but time."""
     folder = cache_root() / part
     with suppress(OSError):  # a read-only cache still serves what it holds, and a write to it says what is wrong
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(PRIVATE, parents=True, exist_ok=True)
         (folder / MARKER).touch()
+    for name in ("images", "features", "checks", "texts"):
+        with suppress(OSError):  # not made yet, or another user's
+            _make_private(cache_root() / name)
     return folder
+
+
+def _make_private(folder: Path) -> None:
+    """Close a part of the cache that lies open. If it holds files of the user's too, only ours are closed."""
+    if folder.stat().st_mode & 0o077 and (folder / MARKER).exists() and os.name == "posix":
+        entries = list(folder.iterdir())
+        ours = [entry for entry in entries if _CACHE_ENTRY.fullmatch(entry.name)]
+        for path in [folder] if ours == entries else ours:
+            path.chmod(path.stat().st_mode & PRIVATE)
 
 
 def explained(error: OSError) -> str:
@@ -54,6 +71,8 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise MemoryError(error.strerror) from error
         hint = " FEWLABEL_CACHE moves the cache." if path.is_relative_to(cache_root()) else ""
         raise FewlabelError(f"Cannot write {path}: {explained(error)}{hint}") from error
 
