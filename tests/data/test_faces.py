@@ -6,8 +6,9 @@ from data.making import excluded, found, load, names, picture, save
 from matplotlib.cbook import get_sample_data
 from PIL import Image
 
-from fewlabel.data import detector
-from fewlabel.data.inputs import open_images
+from fewlabel.cache_files import cached_files
+from fewlabel.data import detector, faces
+from fewlabel.data.inputs import load_labelled, open_images
 from fewlabel.data.pictures import NO_FACE, NO_MAIN_FACE
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
@@ -53,6 +54,19 @@ def test_prediction_has_a_row_for_each_face_and_trainings_pixels(photographs):
     trained = load(photographs, faces=True, side=32).labelled
     for name, pixels in zip(names(trained), trained.pixels(), strict=True):
         np.testing.assert_array_equal(chunk.images.pixels([names(chunk.images).index(name)])[0], pixels)
+
+
+def test_faces_are_detected_once_whatever_the_size_or_verb(photographs, monkeypatch, tmp_path):
+    monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path))
+    settings = DataSettings(faces=True)
+    (first,) = open_images(photographs, settings, 40).chunks(10)
+    monkeypatch.setattr(faces, "detect", lambda pixels: pytest.fail("detected again"))
+    assert len(load(photographs, faces=True, side=24).labelled) == 4
+    assert len(load_labelled(photographs, ["a", "b"], settings, 48)) == 4
+    (again,) = open_images(photographs, settings, 40).chunks(10)
+    assert again.boxes == first.boxes
+    np.testing.assert_array_equal(again.images.pixels(), first.images.pixels())
+    assert len(cached_files("checks")) >= 6  # so they count towards the limit, and can be cleared
 
 
 def test_a_missing_detector_names_the_extra(monkeypatch, tmp_path):

@@ -104,8 +104,20 @@ def test_bad_arrays_are_refused(source, message):
         listing(source)
 
 
-def test_values_on_another_scale_are_pointed_out(capsys):
-    images = np.random.default_rng(0).integers(0, 17, (4, 8, 8)).astype(float)
-    for scale, told in (16, False), (1, True):
-        load((images / scale, list("abab")))
-        assert ("nearly black: their values reach 16" in capsys.readouterr().err) == told
+def test_a_few_dark_arrays_are_pointed_out_with_advice_that_works(capsys):
+    source = np.random.default_rng(0).integers(0, 17, (4, 16, 16)).astype(float), list("abab")
+    assert load(source).labelled.pixels().max() == 16
+    assert "nearly black. If that is not how they should look, give --set pixel_range=0,16" in capsys.readouterr().err
+    assert load(source, pixel_range="0,16").labelled.pixels().max() == 255
+    assert "nearly black" not in capsys.readouterr().err
+
+
+def test_normalised_values_are_read_once_their_range_is_given():
+    np.testing.assert_array_equal(load((IMAGES / 127.5 - 1, LABELS), pixel_range=(-1, 1)).labelled.pixels(), IMAGES)
+
+
+def test_an_array_keeps_its_name_whatever_its_type_and_range():
+    keys = load((IMAGES, LABELS)).labelled.keys.tolist()
+    assert load((IMAGES / 255, LABELS), pixel_range=2).labelled.keys.tolist() == keys
+    brighter = load((IMAGES / 255, LABELS), pixel_range=20).labelled.pixels()
+    assert (load((IMAGES.astype(float), LABELS), pixel_range=20).labelled.pixels() > brighter).any()

@@ -1,5 +1,6 @@
 import io
 import struct
+import sys
 import zlib
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from data.making import picture
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageFile, ImageOps
 
 from fewlabel.data.pictures import Unreadable, resized, to_pixels
 
@@ -91,3 +92,64 @@ def test_too_many_pixels_are_refused_from_the_header(side):
     header = b"IHDR" + struct.pack(">II", side, side) + data[24:29]
     with pytest.raises(Unreadable, match="limit"):
         to_pixels(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:], 256)
+
+
+def exif_block(*entries):
+    """Each entry is a tag, a type, a count and four bytes."""
+    body = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+    return b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(entries)) + body + bytes(4)
+
+
+@pytest.mark.parametrize("odd", [(282, 2, 3, b"72"), (296, 2, 2, b"2"), (271, 3, 1, b"\7"), (34853, 2, 2, b"x")])
+def test_an_oddly_typed_exif_tag_spoils_nothing(odd):
+    data = encoded(Image.fromarray(np.rot90(UPRIGHT)), "JPEG", exif=exif_block((274, 3, 1, b"\6"), odd))
+    assert error(data, UPRIGHT) < 12
+
+
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "JPEG"])
+def test_an_exif_block_of_nonsense_spoils_nothing(kind):
+    assert error(encoded(Image.fromarray(UPRIGHT), kind, exif=b"Exif\0\0nonsense"), UPRIGHT) < 12
+
+
+@pytest.mark.parametrize("orientation", range(10))
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+def test_every_orientation(kind, orientation):
+    data = encoded(Image.fromarray(UPRIGHT), kind, exif=exif_block((274, 3, 1, bytes([orientation]))))
+    assert error(data, np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))) == 0
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(mode, progressive):
+    data = encoded(Image.fromarray(picture("large", side=600)).convert(mode), "JPEG", progressive=progressive)
+    for missing in 1, 2:
+        assert error(data[:-missing], to_pixels(data, 256)) == 0
+    with pytest.raises(Unreadable, match="damaged"):
+        to_pixels(data[:-100], 256)
+
+
+def test_an_avif_under_heifs_general_brand():
+    data = encoded(Image.fromarray(UPRIGHT), "AVIF")
+    assert error(data[:8] + b"mif1" + data[12:], UPRIGHT) < 12
+
+
+def test_heic_needs_only_the_decoder(monkeypatch):
+    pytest.importorskip("pi_heif")
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    data = encoded(Image.fromarray(np.rot90(UPRIGHT)), "HEIF", exif=exif.tobytes())
+    for name in "pillow_heif", "pillow_heif.as_plugin":
+        monkeypatch.setitem(sys.modules, name, None)
+    assert error(data, UPRIGHT) < 12
+    assert error(data[:8] + b"mif1" + data[12:], UPRIGHT) < 12
+
+
+@pytest.mark.parametrize("fault", [MemoryError(), OSError("out of memory when reading image file")])
+def test_a_lack_of_memory_is_no_damage(monkeypatch, fault):
+    def fail(image):
+        raise fault
+
+    data = encoded(Image.fromarray(UPRIGHT), "PNG")
+    monkeypatch.setattr(ImageFile.ImageFile, "load_prepare", fail)
+    with pytest.raises(MemoryError):
+        to_pixels(data, 256)

@@ -294,3 +294,31 @@ def test_a_name_downloads_once(tmp_path, monkeypatch, server, name):
     assert listing(name).counts.labelled == 2
     shutil.rmtree(served)
     assert len(load(name).test)
+
+
+def raf_lines(root):
+    lines = [f"train_{number:05}.jpg {number % 7 + 1}" for number in range(14)]
+    write(root / "EmoLabel/list_patition_label.txt", "\n".join(lines))
+    return [line.split()[0] for line in lines]
+
+
+def test_rafdb_unpacked_twice_over_and_with_its_originals(tmp_path):
+    names = raf_lines(tmp_path)
+    with pytest.raises(FewlabelError, match="--images"):
+        read(tmp_path)
+    tree(tmp_path / "Image/aligned/aligned", *(name.replace(".jpg", "_aligned.jpg") for name in names))
+    tree(tmp_path / "Image/original/original", *names)
+    assert read(tmp_path)["train_00003_aligned.jpg"] == "happiness"
+    assert list(read(tmp_path, images=tmp_path / "Image/original")) == names
+
+
+def test_rafdbs_repack_keeps_its_class_names(tmp_path):
+    labels = {f"train_{number:05}_aligned.jpg": number % 7 + 1 for number in range(14)}
+    tree(tmp_path / "DATASET/train", *(f"{label}/{name}" for name, label in labels.items()))
+    tree(tmp_path / "DATASET/train", "1/train_00000_aligned (1).jpg")
+    assert read(tmp_path / "DATASET")["train_00000_aligned (1).jpg"] == "surprise"
+    rows = "".join(f"{name},{label}\n" for name, label in labels.items())
+    assert read(write(tmp_path / "train_labels.csv", f"image,label\n{rows}"))["train_00003_aligned.jpg"] == "happiness"
+    write(tmp_path / "test_labels.csv", "image,label\ntest_0001_aligned.jpg,1\n")
+    tree(tmp_path / "DATASET/test", "1/test_0001_aligned.jpg")
+    assert read(tmp_path)["test_0001_aligned.jpg"] == "surprise"

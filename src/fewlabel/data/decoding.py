@@ -15,6 +15,7 @@ from xxhash import xxh3_64_intdigest
 from fewlabel.data.catalogue import Pack, fetch, fetch_small
 from fewlabel.data.faces import main_face
 from fewlabel.data.pictures import SMALL_SIDE, Unreadable, resized, to_pixels
+from fewlabel.data.pixel_ranges import PixelRanges
 
 THUMBNAIL = 16
 """The side of the thumbnail by which images are compared with each other."""
@@ -61,7 +62,9 @@ class Decoded:
             self.blank[rows[place]] = stack[place].std(axis=(0, 1)).max() < 1
 
 
-def decode(keys: Sequence[str], packs: Mapping[str, Pack], side: int, faces: bool) -> Iterator[Decoded]:
+def decode(
+    keys: Sequence[str], packs: Mapping[str, Pack], side: int, faces: bool, ranges: PixelRanges
+) -> Iterator[Decoded]:
     """Decode in order, a batch at a time. With ``faces``, each picture is the photograph's main face."""
     one_at_a_time = threading.Lock()
     least_side = max(side, SMALL_SIDE)
@@ -74,8 +77,8 @@ def decode(keys: Sequence[str], packs: Mapping[str, Pack], side: int, faces: boo
             small = [None] * len(batch) if batch[0].rpartition("#")[0] in packs else list(map(fetch_small, batch))
         for row, data in enumerate(small):
             try:
-                raw = data or fetch(batch[row], packs)
-                pixels = main_face(raw, side) if faces else to_pixels(raw, least_side)
+                raw, pixel_range = data or fetch(batch[row], packs), ranges.of(batch[row])
+                pixels = main_face(raw, side, pixel_range) if faces else to_pixels(raw, least_side, pixel_range)
             except Unreadable as problem:
                 decoded.problems[row] = str(problem)
                 continue
@@ -101,7 +104,10 @@ def in_batches(work: Callable[[Sequence[str]], Result], keys: Sequence[str], mos
     pool = ThreadPoolExecutor(WORKERS)
     try:
         for start in range(0, len(keys), size):
-            running.append(pool.submit(work, keys[start : start + size]))
+            try:
+                running.append(pool.submit(work, keys[start : start + size]))
+            except RuntimeError as error:  # no room for a thread's stack
+                raise MemoryError(str(error)) from error
             if len(running) > 2 * WORKERS:
                 yield running.popleft().result()
         while running:

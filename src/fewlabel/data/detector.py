@@ -1,7 +1,7 @@
 """The YuNet face detector, from whichever package the ``faces`` extra installed.
 
-Its makers' ``yuface`` has the weights built in, but no wheels after Python 3.11. OpenCV runs the same network,
-with weights from the Hugging Face hub.
+Its makers' ``yuface`` has the weights built in, but wheels only for Python 3.11 on x86 Linux and Windows. Elsewhere
+OpenCV runs the same network, with weights from the Hugging Face hub.
 """
 
 import threading
@@ -26,9 +26,13 @@ def detect(pixels: np.ndarray) -> np.ndarray:
         return load_detector()(np.ascontiguousarray(pixels[..., ::-1])).astype(np.float64)
 
 
+def detector_name() -> str:
+    return "yuface" if find_spec("yuface") else "opencv"
+
+
 @cache
 def load_detector() -> Callable[[np.ndarray], np.ndarray]:
-    return _detect_with_yuface if find_spec("yuface") else _opencv_detector()
+    return _detect_with_yuface if detector_name() == "yuface" else _opencv_detector()
 
 
 def _detect_with_yuface(bgr: np.ndarray) -> np.ndarray:
@@ -47,7 +51,10 @@ def _opencv_detector() -> Callable[[np.ndarray], np.ndarray]:
         with off_the_clock():
             weights = hf_hub_download(*_WEIGHTS, local_files_only=isinstance(try_to_load_from_cache(*_WEIGHTS), str))
     except Exception as error:  # the hub's HTTP client has many unrelated exceptions
-        raise FewlabelError(f"Cannot download the face detector {_WEIGHTS[0]} from huggingface.co: {error}") from error
+        raise FewlabelError(
+            f"Cannot download the face detector {_WEIGHTS[0]} from huggingface.co: {error}. "
+            "--faces needs to reach it once. Pictures that are already cropped to a face need no --faces."
+        ) from error
     network = cv2.FaceDetectorYN.create(weights, "", (320, 320), _CONFIDENCE)
 
     def detect_with_opencv(bgr: np.ndarray) -> np.ndarray:

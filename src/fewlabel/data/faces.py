@@ -1,12 +1,15 @@
 """Finding, aligning and cropping faces, the same way for training and for prediction."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from PIL import Image, ImageOps
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from fewlabel.data.detector import detect
+from fewlabel.data.detector import detect, detector_name
 from fewlabel.data.pictures import NO_FACE, NO_MAIN_FACE, Raw, Unreadable, to_pixels
+from fewlabel.data.remembering import remembered
+from fewlabel.data.settings import PixelRange
 
 Box = tuple[int, int, int, int]
 """x, y, width and height, in pixels of the upright photograph."""
@@ -17,37 +20,49 @@ _MIDDLE = _TEMPLATE.mean()
 _REFINEMENTS, _REFINING_SIDE = 2, 192
 _SEARCH_SIDES = (640, 160)  # the second finds a face that fills the frame, or one in a tiny picture
 _MARGIN = 0.1
+_VERSION = 1  # raise it whenever the same photograph would give other faces
 _MAIN = 2.0  # the main face has this many times the area of the next
 
 
 class _Face(NamedTuple):
     box: Box
-    landmarks: np.ndarray
+    corner: complex
+    across: complex
+    """The crop's top left corner and its top edge."""
 
     @property
     def area(self) -> int:
         return self.box[2] * self.box[3]
 
 
-def all_faces(raw: Raw, side: int) -> list[tuple[Box, np.ndarray]]:
+def all_faces(raw: Raw, side: int, pixel_range: PixelRange = "auto") -> list[tuple[Box, np.ndarray]]:
     """The box and the aligned crop of each face, largest first."""
-    photograph = _photograph(raw)
-    return [(face.box, _crop(photograph, face, side)) for face in _find(photograph)]
+    photograph, faces = _detected(raw, pixel_range)
+    return [(face.box, _cut(photograph, face.corner, face.across, side)) for face in faces]
 
 
-def main_face(raw: Raw, side: int) -> np.ndarray:
+def main_face(raw: Raw, side: int, pixel_range: PixelRange = "auto") -> np.ndarray:
     """The crop of the one face that a label for the whole photograph must be about."""
-    photograph = _photograph(raw)
-    faces = _find(photograph)
+    photograph, faces = _detected(raw, pixel_range)
     if not faces:
         raise Unreadable(NO_FACE)
     if len(faces) > 1 and faces[0].area < _MAIN * faces[1].area:
         raise Unreadable(NO_MAIN_FACE)
-    return _crop(photograph, faces[0], side)
+    return _cut(photograph, faces[0].corner, faces[0].across, side)
 
 
-def _photograph(raw: Raw) -> Image.Image:
-    return Image.fromarray(to_pixels(raw, least_side=1 << 16)).convert("RGB")  # in full: a face may be a small part
+def _detected(raw: Raw, pixel_range: PixelRange) -> tuple[Image.Image, list[_Face]]:
+    """The photograph and its faces, which the cache keeps under a hash of its pixels."""
+    pixels = np.ascontiguousarray(to_pixels(raw, 1 << 16, pixel_range))  # in full: a face may be a small part
+    photograph = Image.fromarray(pixels).convert("RGB")
+
+    def search() -> np.ndarray:
+        return np.array([[*face.box, *_aligned(photograph, face)] for face in _find(photograph)], complex)
+
+    way = xxh3_64_intdigest(repr((detector_name(), pixels.shape)).encode())
+    rows = remembered(f"faces-{_VERSION}-{xxh3_64_hexdigest(pixels.data, way)}", search).tolist()
+    faces = [_Face(cast(Box, tuple(int(value.real) for value in box)), corner, across) for *box, corner, across in rows]
+    return photograph, faces
 
 
 def _find(photograph: Image.Image) -> list[_Face]:
@@ -63,15 +78,15 @@ def _find(photograph: Image.Image) -> list[_Face]:
             corners = (np.array([[x, y], [x + width, y + height]]) - margin) / scale
             (left, top), (right, bottom) = corners.clip(0, photograph.size).round().astype(int).tolist()
             where = (np.reshape(points, (5, 2)) - margin) @ [1, 1j] / scale
-            faces.append(_Face((left, top, right - left, bottom - top), where))
+            faces.append(_Face((left, top, right - left, bottom - top), *_frame(where)))
         if faces := [face for face in faces if face.area]:
             return sorted(faces, key=lambda face: (-face.area, face.box))
     return []
 
 
-def _crop(photograph: Image.Image, face: _Face, side: int) -> np.ndarray:
+def _aligned(photograph: Image.Image, face: _Face) -> tuple[complex, complex]:
     """The detector understates a tilt, so it looks again at the face once that is nearly upright and of one size."""
-    corner, across = _frame(face.landmarks)
+    _, corner, across = face
     for _ in range(_REFINEMENTS):
         wide_corner, wide = corner - across * (0.5 + 0.5j), 2 * across
         seen = detect(_cut(photograph, wide_corner, wide, _REFINING_SIDE))[:, 4:].reshape(-1, 5, 2) @ [1, 1j]
@@ -80,7 +95,7 @@ def _crop(photograph: Image.Image, face: _Face, side: int) -> np.ndarray:
             (at, edge) for at, edge in frames if abs(at - corner + (edge - across) * _MIDDLE) < abs(across) / 4
         ]
         corner, across = next(iter(same_face), (corner, across))
-    return _cut(photograph, corner, across, side)
+    return corner, across
 
 
 def _frame(landmarks: np.ndarray) -> tuple[complex, complex]:

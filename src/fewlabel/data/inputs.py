@@ -16,6 +16,7 @@ from fewlabel.data.images import Images
 from fewlabel.data.labelling import held_out
 from fewlabel.data.loading import labelled_images
 from fewlabel.data.pictures import NO_FACE, Unreadable
+from fewlabel.data.pixel_ranges import PixelRanges, find_ranges
 from fewlabel.data.roles import Reader
 from fewlabel.data.screening import decoded, scorable
 from fewlabel.data.settings import DataSettings
@@ -49,18 +50,19 @@ class Inputs:
     side: int
     faces: bool
     packs: Mapping[str, Pack]
+    ranges: PixelRanges
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def chunks(self, count: int) -> Iterator[Chunk]:
-        """Decode ``count`` inputs at a time. Nothing is kept, in memory or in the store."""
+        """Decode ``count`` inputs at a time. No pixels are kept, in memory or in the store."""
         for start in range(0, len(self), count):
             keys = self.keys[start : start + count]
             yield (
                 self._face_chunk(keys)
                 if self.faces
-                else self._chunk(keys, list(decode(keys, self.packs, self.side, False)))
+                else self._chunk(keys, list(decode(keys, self.packs, self.side, False, self.ranges)))
             )
 
     def _chunk(self, keys: list[str], batches: list[Decoded]) -> Chunk:
@@ -73,7 +75,7 @@ class Inputs:
     def _face_chunk(self, keys: list[str]) -> Chunk:
         def crop(batch: Sequence[str]) -> tuple[Decoded, list[tuple[int, int, int, int, int] | None]]:
             try:
-                faces, problem = all_faces(fetch(batch[0], self.packs), self.side), NO_FACE
+                faces, problem = all_faces(fetch(batch[0], self.packs), self.side, self.ranges.of(batch[0])), NO_FACE
             except Unreadable as error:
                 faces, problem = [], str(error)
             if not faces:
@@ -92,16 +94,19 @@ class Inputs:
 def open_images(source: Source, settings: DataSettings, side: int) -> Inputs:
     """Every image of a source, whatever its label or split."""
     reader = Reader(settings)
-    keys = reader.read(source, "input")["key"].unique(maintain_order=True).to_list()
-    path = path_of(source)
-    return Inputs(keys, [path] if path else [], side, settings.faces, reader.packs)
+    rows, path = reader.read(source, "input"), path_of(source)
+    keys, ranges = (
+        rows["key"].unique(maintain_order=True).to_list(),
+        find_ranges(settings.pixel_range, reader.packs, [], [rows]),
+    )
+    return Inputs(keys, [path] if path else [], side, settings.faces, reader.packs, ranges)
 
 
 def load_labelled(source: Source, classes: Sequence[str], settings: DataSettings, side: int) -> Images:
     """What a run would take from ``source`` as its test set, with labels that index ``classes``."""
     reader, ledger, title = Reader(settings), Ledger(), title_of(source)
     rows = held_out(reader.read(source, "test"), classes, settings, "test", title, ledger)
-    store = Store(reader.packs, side, settings.faces)
+    store = Store(reader.packs, side, settings.faces, find_ranges(settings.pixel_range, reader.packs, [], [rows]))
     rows = decoded(rows, store, settings)
     survey.note_unusable([rows], ledger)
     rows = scorable(rows, "test", ledger)

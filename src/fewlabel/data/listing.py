@@ -12,9 +12,10 @@ import polars as pl
 from xxhash import xxh3_128
 
 from fewlabel.data.catalogue import fetch
-from fewlabel.data.decoding import WORKERS, decode
+from fewlabel.data.decoding import WORKERS, Decoded, decode
 from fewlabel.data.loading import Data, load, pool_beside
 from fewlabel.data.pictures import Unreadable, size_of
+from fewlabel.data.pixel_ranges import find_ranges
 from fewlabel.data.roles import DRAWABLE, Roles, Sources, assign_roles
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.sources import Source, path_of
@@ -37,7 +38,11 @@ class Counts:
 
 class Listing:
     def __init__(self, roles: Roles, settings: DataSettings, paths: list[Path]) -> None:
-        self.roles, self._settings = roles, settings
+        self.roles = roles
+        training, held = [roles.labelled, roles.pool], [roles.validation, roles.test]
+        self._ranges = find_ranges(settings.pixel_range, roles.packs, training, held)
+        self.settings = settings.model_copy(update={"pixel_range": self._ranges.shared})
+        """With the range of pixel values that was found, for the model to keep."""
         self.classes = roles.classes
         self.mirror = roles.mirror
         """False where a mirror image would mean something else, as with digits."""
@@ -47,9 +52,9 @@ class Listing:
     @cached_property
     def counts(self) -> Counts:
         roles, labelled = self.roles, self.roles.labelled
-        if (wanted := self._settings.labels_per_class) is not None:
+        if (wanted := self.settings.labels_per_class) is not None:
             labelled = labelled.filter(~DRAWABLE | (pl.col("luck").rank().over("label", DRAWABLE) <= wanted))
-        pool = pool_beside(roles, labelled, labelled, self._settings)
+        pool = pool_beside(roles, labelled, labelled, self.settings)
         return Counts(len(labelled), len(pool), len(roles.validation), len(roles.test))
 
     @cached_property
@@ -71,7 +76,7 @@ class Listing:
     @cached_property
     def natural_side(self) -> int:
         """The side of a square with the area of a typical training image."""
-        if self._settings.faces:
+        if self.settings.faces:
             return _FACE_SIDE
         sides = []
         for keys in self._training_keys(15):
@@ -86,7 +91,7 @@ class Listing:
         """The pixels of ``count`` training images, some of them repeated if there are fewer."""
         pictures: list[np.ndarray] = []
         for keys in self._training_keys(count):
-            for batch in decode(keys, self.roles.packs, side, self._settings.faces):
+            for batch in self._decode(keys, side):
                 pictures += [
                     pixels for pixels, problem in zip(batch.pixels, batch.problems, strict=True) if not problem
                 ]
@@ -99,15 +104,21 @@ class Listing:
         self.sample(1, side)  # pays for imports
         count, seconds = WORKERS, 0.0
         for size in WORKERS, 8 * WORKERS, 128 * WORKERS:
-            keys, start = next(self._training_keys(size)), time.perf_counter()
-            count = sum(len(batch.problems) for batch in decode(keys, self.roles.packs, side, self._settings.faces))
+            keys = next(self._training_keys(size))
+            if self.settings.faces:  # the faces of the seeded sample may be the only ones that were detected before
+                keys = pl.concat([self.roles.labelled["key"], self.roles.pool["key"]]).shuffle().head(size).to_list()
+            start = time.perf_counter()
+            count = sum(len(batch.problems) for batch in self._decode(keys, side))
             if (seconds := time.perf_counter() - start) > 0.05:
                 break
         return seconds / count
 
     def load(self, side: int, pool_limit: int | None = None) -> Data:
         """Decode and check the labelled, validation and test images, and the first ``pool_limit`` of the pool."""
-        return load(self.roles, self._settings, side, pool_limit)
+        return load(self.roles, self.settings, self._ranges, side, pool_limit)
+
+    def _decode(self, keys: list[str], side: int) -> Iterator[Decoded]:
+        return decode(keys, self.roles.packs, side, self.settings.faces, self._ranges)
 
     def _training_keys(self, count: int) -> Iterator[list[str]]:
         """A seeded sample of the training images; then others, for a caller who could read none of those."""
@@ -116,7 +127,7 @@ class Listing:
         yield sorted([*labelled.head(count - from_pool), *pool.head(from_pool)])
         for start in range(0, min(len(labelled), 1000), 20):
             yield labelled.slice(start, 20).to_list()
-        problem = next(decode([labelled[0]], self.roles.packs, 8, self._settings.faces)).problems[0]
+        problem = next(self._decode([labelled[0]], 8)).problems[0]
         raise FewlabelError(f"None of the labelled images can be used. For example, {labelled[0]}: {problem}.")
 
 

@@ -12,6 +12,7 @@ from fewlabel.data.foreignness import note_foreignness
 from fewlabel.data.groups import find_groups
 from fewlabel.data.images import Images
 from fewlabel.data.labelling import class_numbers, listed
+from fewlabel.data.pixel_ranges import PixelRanges
 from fewlabel.data.roles import DRAWABLE, Roles, refuse_short_classes
 from fewlabel.data.screening import FINE, Screen, among, decoded, flag, scorable
 from fewlabel.data.settings import DataSettings
@@ -41,8 +42,8 @@ class Data:
         write_rows(path, ("path", "role", "reason"), self.excluded)
 
 
-def load(roles: Roles, settings: DataSettings, side: int, pool_limit: int | None) -> Data:
-    store, ledger = Store(roles.packs, side, settings.faces), roles.ledger.copy()
+def load(roles: Roles, settings: DataSettings, ranges: PixelRanges, side: int, pool_limit: int | None) -> Data:
+    store, ledger = Store(roles.packs, side, settings.faces, ranges), roles.ledger.copy()
     store.consult(roles.pool)  # a table of answers names images of the pool
     test, validation = decoded(roles.test, store, settings), decoded(roles.validation, store, settings)
     if settings.drop_leaks:  # or test images would help to choose the model

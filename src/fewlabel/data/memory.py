@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,26 @@ from PIL import Image
 from xxhash import xxh3_64
 
 from fewlabel.data.catalogue import Catalogue, Pack, file_rows
-from fewlabel.data.pictures import Unreadable, full_scale, scaled_to_bytes, to_pixels
+from fewlabel.data.depth import is_signed, white_of_type
+from fewlabel.data.pictures import Unreadable, to_pixels, to_values
+from fewlabel.data.published.hugging_face import is_data_set, read_data_set
+from fewlabel.data.settings import DataSettings, PixelRange
 from fewlabel.data.tables import IN_MEMORY, as_text
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import say
 
 _CHANNELS = (1, 3, 4)
 
 
-def read_memory(source: Any) -> Catalogue:
+def read_memory(source: Any, settings: DataSettings) -> Catalogue:
+    if is_data_set(source):
+        return read_data_set(source, settings, lambda images: read_memory(images, settings))
     images, *given = source if _is_pair(source) else (source,)
+    if is_data_set(images):
+        raise FewlabelError(
+            "A Hugging Face data set holds its own labels. Pass it alone, after add_column('label', ...)."
+        )
     names = getattr(images, "classes", None)
-    if _is_image(images) and not given:
+    if not given and _is_image(images):
         images = [images]
     if isinstance(images, Mapping) or not (hasattr(images, "__len__") and hasattr(images, "__getitem__")):
         raise FewlabelError(f"Cannot read images from a {type(images).__name__}. Give a path, an array or a list.")
@@ -37,24 +46,30 @@ def read_memory(source: Any) -> Catalogue:
             "a list of files", file_rows(paths, name=[path.replace(os.sep, "/") for path in paths], **columns)
         )
 
-    white = None
-    if hasattr(images, "shape"):  # one scale for the whole array, or its darkest pictures would be brightened
+    by_type: PixelRange = (
+        "type"  # these pixels name the images in a table of answers, whatever range they are read with
+    )
+    if hasattr(images, "shape"):
         images = _as_array(images)
-        white = full_scale(images) if images.dtype.kind in "fiub" else None
-        if white and images.max() < white / 8:  # a scale of their own for each array would not carry over to predict
-            say(f"These images are nearly black: their values reach {images.max():g}, and {white:,} is white.")
+        by_type = (0, white_of_type(images)) if images.dtype.kind in "fiu" else by_type
 
     digest, labels = xxh3_64(), []
     for index in range(len(images)):
         image, label = _parts(images[index])
         labels.append(_label(label, names))
-        try:
-            pixels = _pixels(image, white)
-        except Unreadable:
-            continue
-        digest.update(repr((index, pixels.shape)).encode() + pixels.tobytes())
+        with suppress(Unreadable):
+            values = _values(image, settings.pixel_range)
+            pixels = to_pixels(values, 0, by_type)
+            digest.update(repr((index, pixels.shape)).encode() + pixels.tobytes())
+            if values.dtype != np.uint8 and (values.min() < -0.01 or (values.any() and not pixels.any())):
+                digest.update(values.tobytes())  # of which those pixels say too little
     name = f"{IN_MEMORY}{digest.hexdigest()}"
-    pack = Pack(name, 0, len(images), lambda index: _pixels(_parts(images[index])[0], white))
+
+    def fetch(index: int) -> np.ndarray:
+        values = _values(_parts(images[index])[0], settings.pixel_range)
+        return to_pixels(values, 0, by_type) if settings.pixel_range == "type" else values
+
+    pack = Pack(name, 0, len(images), fetch)
     return Catalogue(
         "an array" if hasattr(images, "shape") else f"a {type(images).__name__}",
         pack.rows(**{"label": labels, **columns}),
@@ -103,9 +118,9 @@ def _as_array(values: Any) -> np.ndarray:
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
-def _pixels(image: Any, white: int | None) -> np.ndarray:
+def _values(image: Any, pixel_range: PixelRange) -> np.ndarray:
     if isinstance(image, Image.Image):
-        return to_pixels(image, 0)
+        return to_values(image, 0)
     values = _as_array(image)
     if values.ndim == 3 and values.shape[2] not in _CHANNELS:
         values = values.transpose(1, 2, 0)  # channels first, as torch has them
@@ -115,12 +130,14 @@ def _pixels(image: Any, white: int | None) -> np.ndarray:
             f"Cannot read {values.dtype} values of shape {values.shape} as an image. An image is a PIL image, or "
             "numbers of shape (height, width), (height, width, channels) or (channels, height, width)."
         )
-    if values.dtype != np.uint8:
+    values = values[..., 0] if values.shape[2:] == (1,) else values
+    if values.dtype.kind == "f":
         if not np.isfinite(values).all():
             raise Unreadable("pixel values that are not numbers")
-        if values.min() < -0.01:
-            raise FewlabelError("Pixel values must run from 0 to 1 or from 0 to 255. Leave out any normalisation.")
-        values = scaled_to_bytes(values, white or full_scale(values))
-    if values.ndim == 3 and values.shape[2] == 4:
-        return to_pixels(Image.fromarray(values), 0)
-    return values[..., 0] if values.ndim == 3 and values.shape[2] == 1 else values
+        unexpected = pixel_range in ("type", (0, 1), (0, 255)) or (pixel_range == "auto" and values.ndim == 3)
+        if unexpected and is_signed(values.min(), max(values.max(), 1)):  # as a rule by channel, which cannot be undone
+            raise FewlabelError(
+                "These pixel values are negative, as after a normalisation. Leave that out, or give the values of "
+                "black and white, as in pixel_range=(-1, 1)."
+            )
+    return values * np.uint8(255) if values.dtype == bool else values

@@ -1,13 +1,30 @@
 """Every setting that governs how sources are read and checked."""
 
-from typing import Annotated
+import math
+from contextlib import suppress
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+PixelRange = tuple[float, float] | Literal["auto", "type"]
+"""Black and white. ``auto`` finds them from the values, and ``type`` goes by their type."""
 
 
 def _as_list(value: object) -> object:
     """Let ``drop_classes=a,b`` stand for ``["a", "b"]``, which a shell makes awkward to type."""
     return str(value).split(",") if isinstance(value, str | int) else value
+
+
+def _as_range(value: object) -> object:
+    """``pixel_range=4095`` stands for ``0,4095``."""
+    if value in ("auto", "type"):
+        return value
+    with suppress(ValueError, TypeError):
+        ends: Any = value if isinstance(value, list | tuple) else str(value).split(",")
+        black, white = map(float, [0, *ends] if len(ends) == 1 else ends)
+        if -math.inf < black < white < math.inf:
+            return black, white
+    raise ValueError("it should be auto, type, or the values of black and of white, as in 0,4095")
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
@@ -26,6 +43,9 @@ class DataSettings(BaseModel):
     subject: str | None = Field(None, description="A table column, or a file-name pattern, that says who is shown.")
     images: PathText | None = Field(None, description="The folder that a table's paths start from.")
     faces: bool = Field(False, description="Find, align and crop the face in each photograph.")
+    pixel_range: Annotated[PixelRange, BeforeValidator(_as_range)] = Field(
+        "auto", description="The values of black and white in pictures of more than 8 bits, as in 0,4095."
+    )
 
     path_column: str | None = Field(None, description="The table column that names the image: a name, or 1, 2, ...")
     label_column: str | None = Field(None, description="The table column that holds the label: a name, or 1, 2, ...")

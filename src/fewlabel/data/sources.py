@@ -66,7 +66,7 @@ def open_source(source: Source, settings: DataSettings, labels_needed: bool) -> 
 
 def _open(source: Source, path: Path | None, settings: DataSettings, labels_needed: bool) -> Catalogue:
     try:
-        found = read_memory(source) if path is None else _read_path(path, settings, labels_needed)
+        found = read_memory(source, settings) if path is None else _read_path(path, settings, labels_needed)
     except OSError as error:
         reason = explained(error) if error.errno else error
         raise FewlabelError(f"Cannot read {error.filename or title_of(source)}: {reason}") from error

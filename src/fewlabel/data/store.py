@@ -21,7 +21,8 @@ from fewlabel.data.catalogue import Pack
 from fewlabel.data.decoding import THUMBNAIL, Decoded, decode
 from fewlabel.data.images import Images
 from fewlabel.data.pictures import NO_FACE, NO_MAIN_FACE
-from fewlabel.files import cache_folder, replacing, write_text, writing
+from fewlabel.data.pixel_ranges import PixelRanges
+from fewlabel.files import PRIVATE, cache_folder, replacing, write_text, writing
 from fewlabel.progress import bar
 
 _VERSION = 3  # raise it whenever the same file would decode to other pixels
@@ -56,8 +57,8 @@ class _Segment:
 class Store:
     """The store as one command sees it: at one side, with or without face crops."""
 
-    def __init__(self, packs: Mapping[str, Pack], side: int, faces: bool) -> None:
-        self.packs, self.side, self.faces = packs, side, faces
+    def __init__(self, packs: Mapping[str, Pack], side: int, faces: bool, ranges: PixelRanges | None = None) -> None:
+        self.packs, self.side, self.faces, self.ranges = packs, side, faces, ranges or PixelRanges()
         self._segments: list[_Segment] = []
         self._opened: set[Path] = set()
         allow_many_open_files()
@@ -72,7 +73,7 @@ class Store:
     def add(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Decode those of ``rows`` that are new. Adds the columns hash, blank, problem, segment and place."""
         self.consult(rows)
-        stamps = rows["stamp"].to_numpy()
+        stamps = self.ranges.stamps(rows)
         found, columns = self._look_up(stamps)
         problems: dict[str, str] = {}
         if not found.all():
@@ -127,12 +128,12 @@ class Store:
 
     def _decode(self, rows: pl.DataFrame, home: str, advance: Callable[[int], None]) -> dict[str, str]:
         """Write ``rows`` into new segments, and return the problems of those that could not be read."""
-        keys, stamps = rows["key"].to_list(), rows["stamp"].to_numpy()
+        keys, stamps = rows["key"].to_list(), self.ranges.stamps(rows)
         problems: dict[str, str] = {}
 
         def batches() -> Iterator[_Segment]:
             start = 0
-            for batch in decode(keys, self.packs, self.side, self.faces):
+            for batch in decode(keys, self.packs, self.side, self.faces, self.ranges):
                 span = slice(start, start := start + len(batch.problems))
                 named = zip(keys[span], batch.problems, strict=True)
                 problems.update((key, problem) for key, problem in named if problem not in _LASTING)
@@ -142,8 +143,9 @@ class Store:
 
         stream, folder = batches(), self._folder(home)
         for first in stream:
-            write_text(source_folder(home) / SOURCE_NOTE, home)
             with writing(folder):
+                folder.parent.mkdir(PRIVATE, parents=True, exist_ok=True)
+                write_text(folder.parent / SOURCE_NOTE, home)
                 self._open(_write_segment(folder, first, stream))
         return problems
 

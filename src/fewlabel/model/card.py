@@ -29,6 +29,11 @@ class Card(BaseModel, frozen=True, extra="forbid"):
     temperature: float = 1.0
     """Logits are divided by this before the softmax."""
 
+    @property
+    def settings(self) -> dict[str, object]:
+        """How to read images for this model. One that names no range of pixel values learnt them by their type."""
+        return {"pixel_range": "type"} | self.reading
+
 
 def model_folder(path: Path) -> Path:
     """The saved model that ``path`` stands for: itself, one of its files, or the run that holds it."""

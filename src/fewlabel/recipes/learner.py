@@ -167,11 +167,12 @@ class Learner:
         return run.model_copy(update={"weight_decay": run.weight_decay + ridge})
 
     def model(self, network: Network) -> Model:
-        run, backbone = self.settings.run, self.backbone
+        run, data, backbone = self.settings.run, self.settings.data, self.backbone
+        reading = data.model_dump(mode="json", include=set(REMEMBERED), exclude_defaults=True)
         card = Card(
             classes=self.classes,
             side=run.side,
-            reading=self.settings.data.model_dump(mode="json", include=set(REMEMBERED), exclude_defaults=True),
+            reading=reading | data.model_dump(mode="json", include={"pixel_range"}),
             architecture=backbone.architecture,
             tune=run.tune,
             inner_layers=run.inner_layers,

@@ -80,5 +80,5 @@ def _reading(card: Card, settings: dict[str, Any]) -> DataSettings:
     if "image_folder" in settings:  # ``images`` is taken by the source itself
         settings["images"] = settings.pop("image_folder")
     return validated(
-        card.reading | {key: value for key, value in settings.items() if value is not None}, [DataSettings]
+        card.settings | {key: value for key, value in settings.items() if value is not None}, [DataSettings]
     )[0]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from fewlabel.data.catalogue import Catalogue
-from fewlabel.data.published.expressions import RAF_CLASSES
+from fewlabel.data.published.expressions import RAF_NUMBERS
 
 _KDEF = r"(?i)(?:^|/)[AB]([FM]\d\d)(AF|AN|DI|HA|NE|SA|SU|V|H)(?:FL|HL|S|HR|FR)?\.JPG$"
 _KDEF_AVERAGE = r"(?i)(?:^|/)AKDEF/"
@@ -27,13 +27,12 @@ _FER = r"(?:^|/)(?:Training|PublicTest|PrivateTest)_\d+\.jpg$"
 def refine(rows: pl.DataFrame, by_layout: Callable[[], Catalogue]) -> Catalogue:
     """Read ``rows`` by their layout, and add whatever their names tell."""
     names = rows["name"]
-    if names.gather_every(len(names) // 100 + 1).str.contains(_KDEF).mean() > 0.5:  # type: ignore[operator]
+    if _mostly(names, _KDEF):
         return _kdef(rows, by_layout)
     found = by_layout()
     first = names.head(1)
-    if first.str.contains(_RAF).all() and names.str.contains(_RAF).all() and found.rows["label"].n_unique() == 7:
-        classes = {str(number): name for number, name in enumerate(RAF_CLASSES, 1)}
-        return Catalogue("RAF-DB in class folders", found.rows.with_columns(pl.col("label").replace(classes)))
+    if _mostly(names, _RAF) and set(found.rows["label"].drop_nulls()) == set(RAF_NUMBERS):
+        return Catalogue("RAF-DB in class folders", found.rows.with_columns(pl.col("label").replace(RAF_NUMBERS)))
     if (
         first.str.contains(_FER).all()
         and found.rows["split"].eq("test").any()
@@ -43,6 +42,11 @@ def refine(rows: pl.DataFrame, by_layout: Callable[[], Catalogue]) -> Catalogue:
         split = pl.when(public).then(pl.lit("validation")).otherwise("split")
         return Catalogue("FER2013 in class folders", found.rows.with_columns(split=split))
     return found
+
+
+def _mostly(names: pl.Series, pattern: str) -> bool:
+    """A stray or renamed file must not hide what a set is."""
+    return bool(names.gather_every(len(names) // 100 + 1).str.contains(pattern).mean() > 0.5)  # type: ignore[operator]
 
 
 def _kdef(rows: pl.DataFrame, by_layout: Callable[[], Catalogue]) -> Catalogue:

@@ -1,5 +1,6 @@
 """RAF-DB, AffectNet and CelebA."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,14 +8,17 @@ import polars as pl
 from xxhash import xxh3_64_hexdigest
 
 from fewlabel.data.catalogue import Catalogue, file_rows
+from fewlabel.data.label_tables import read_label_table
 from fewlabel.data.published.common import combined, fields_of, first_existing, named
 from fewlabel.data.remembering import remembered
 from fewlabel.data.scanning import scan
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.tables import read_grid
 from fewlabel.errors import FewlabelError
+from fewlabel.progress import say
 
 RAF_CLASSES = ("surprise", "fear", "disgust", "happiness", "sadness", "anger", "neutral")
+RAF_NUMBERS = {str(number): name for number, name in enumerate(RAF_CLASSES, 1)}
 _AFFECTNET_CLASSES = ("neutral", "happiness", "sadness", "surprise", "fear", "disgust", "anger", "contempt")
 _RAF_LIST = "list_patition_label.txt"  # the publisher's spelling
 _AFFECTNET_LISTS = "Manually_Annotated_file_lists"
@@ -26,17 +30,29 @@ def read_rafdb(path: Path, settings: DataSettings) -> Catalogue | None:
     if file.name != _RAF_LIST:
         return None
     root = file.parent.parent if file.parent.name == "EmoLabel" else file.parent
-    folder = _image_folder("RAF-DB", root, settings, "Image/aligned", "aligned", "Image/original", "original")
     lines = fields_of(file)
     if any(int(number) > len(RAF_CLASSES) for _, number in lines):
         raise FewlabelError(f"{file} has labels above 7, so it is RAF-DB's compound subset. Only 'basic' is read.")
-    suffix = "" if (folder / lines[0][0]).exists() else "_aligned"
+    either = [name.replace(".jpg", f"{suffix}.jpg") for name, _ in lines[:100] for suffix in ("", "_aligned")]
+    folder = _image_folder("RAF-DB", root, settings, either, "Image/aligned", "aligned", "Image/original", "original")
+    suffix = "_aligned" if any((folder / name).exists() for name in either[1::2]) else ""
     names = [name.replace(".jpg", f"{suffix}.jpg") for name, _ in lines]
     labels = named((number for _, number in lines), RAF_CLASSES, first=1)
     splits = ["test" if name.startswith("test") else "train" for name in names]
     return Catalogue(
         "RAF-DB", file_rows([str(folder / name) for name in names], name=names, label=labels, split=splits)
     )
+
+
+def read_rafdb_table(path: Path, settings: DataSettings) -> Catalogue | None:
+    """``train_labels.csv`` or ``test_labels.csv`` of the Kaggle repack, whose images lie in ``DATASET/train/1/``."""
+    if path.name not in ("train_labels.csv", "test_labels.csv") or not path.is_file():
+        return None
+    with path.open(encoding="utf-8-sig", errors="replace") as text:
+        if not re.match(r"image,label\s+(train|test)_\d+_aligned\.jpg,[1-7]\s", text.read(100)):
+            return None
+    found = read_label_table(path, settings, labels_needed=True)
+    return Catalogue("RAF-DB", found.rows.with_columns(pl.col("label").replace(RAF_NUMBERS)))
 
 
 def read_affectnet_tables(path: Path, settings: DataSettings) -> Catalogue | None:
@@ -48,10 +64,10 @@ def read_affectnet_tables(path: Path, settings: DataSettings) -> Catalogue | Non
         if not _is_affectnet_table(file):
             continue
         root = file.parent.parent if file.parent.name == _AFFECTNET_LISTS else file.parent
-        folder = _image_folder("AffectNet", root, settings, *_AFFECTNET_IMAGES)
         lines = [line for line in read_grid(file, ",") if line[6].strip().isdecimal()]  # there may be a header, or none
         lines = [line for line in lines if int(line[6]) < len(_AFFECTNET_CLASSES)]  # not none, uncertain or no face
         names = [line[0] for line in lines]
+        folder = _image_folder("AffectNet", root, settings, names, *_AFFECTNET_IMAGES)
         rows = file_rows(
             [f"{folder}/{name}" for name in names],
             name=names,
@@ -107,10 +123,9 @@ def read_celeba(path: Path, settings: DataSettings) -> Catalogue | None:
     )
     if partition is None:
         return None
-    places = ("img_align_celeba/img_align_celeba", "img_align_celeba", "Img/img_align_celeba")
-    folder = _image_folder("CelebA", path, settings, *places)
     lines = [line for line in fields_of(partition) if line[1].isdecimal()]
     names = [line[0] for line in lines]
+    folder = _image_folder("CelebA", path, settings, names, "img_align_celeba", "Img/img_align_celeba")
     splits = named((line[1] for line in lines), ("train", "validation", "test"))
     people: dict[str, str] = {}
     if file := first_existing(path, "identity_CelebA.txt", "Anno/identity_CelebA.txt"):
@@ -131,11 +146,23 @@ def _attribute(file: Path, attribute: str) -> dict[str, str]:
     return {line[0]: word if line[column] == "1" else f"not {word}" for line in lines}
 
 
-def _image_folder(data_set: str, root: Path, settings: DataSettings, *places: str) -> Path:
-    folder = first_existing(root, *places)
-    if folder is None and settings.images is None:
+def _image_folder(data_set: str, root: Path, settings: DataSettings, names: list[str], *places: str) -> Path:
+    """The first folder that holds any of the first ``names``: ``--images``, then ``places``."""
+
+    def search(*folders: Path) -> Path | None:
+        nested = (inner for folder in folders for inner in (folder, folder / folder.name))  # as "Extract All" leaves it
+        return next((folder for folder in nested if any((folder / name).is_file() for name in names[:200])), None)
+
+    if settings.images is not None:
+        given = Path(settings.images).expanduser().resolve()
+        if folder := search(given, *(given / place for place in places)):
+            return folder
+    if (folder := search(*(root / place for place in places))) is None:
+        looked = f"{root / places[0]}" + (f" or in {settings.images}" if settings.images else "")
         raise FewlabelError(
-            f"{root} has the labels of {data_set}, but no folder {places[0]}. "
-            "Unpack the images there, or name their folder with --images."
+            f"{root} has the labels of {data_set}, but its images are not in {looked}. "
+            "Unpack them there, or name their folder with --images."
         )
-    return folder or Path(str(settings.images)).resolve()
+    if settings.images is not None:  # which may be meant for another source
+        say(f"{settings.images} holds no images of {data_set}, so they are taken from {folder}.")
+    return folder

@@ -17,6 +17,7 @@ _READERS: tuple[Callable[[Path, DataSettings], Catalogue | None], ...] = (
     fer.read_ferplus_folders,
     fer.read_fer2013,
     expressions.read_rafdb,
+    expressions.read_rafdb_table,
     expressions.read_affectnet_tables,
     expressions.read_affectnet_arrays,
     expressions.read_celeba,
@@ -26,7 +27,8 @@ _READERS: tuple[Callable[[Path, DataSettings], Catalogue | None], ...] = (
     hugging_face.read_image_parquet,
 )
 _DAMAGE = (ValueError, LookupError, TypeError, EOFError, pickle.UnpicklingError, pl.exceptions.PolarsError)
-_WRAPPING = (".gz", ".zip", ".tar", ".tgz", ".md", ".txt", ".pdf")
+_WRAPPING = (".gz", ".zip", ".tar", ".tgz", ".md", ".txt", ".pdf", ".py")
+_HUB_FILES = ("dataset_infos.json", "dataset_info.json", "LICENSE")
 
 
 def read_published(path: Path, settings: DataSettings) -> Catalogue | None:
@@ -47,4 +49,5 @@ def _wrapped(path: Path) -> Path | None:
     if len(inner) != 1:
         return None
     beside = (other for other in path.iterdir() if other != inner[0] and other.is_file())
-    return inner[0] if all(is_clutter(file.name) or file.suffix in _WRAPPING for file in beside) else None
+    papers = (is_clutter(file.name) or file.suffix in _WRAPPING or file.name in _HUB_FILES for file in beside)
+    return inner[0] if all(papers) else None
