@@ -108,7 +108,7 @@ def outcome(out):
         elif file.suffix == ".json":
             content = json.loads(file.read_bytes(), object_hook=lambda entry: entry | {"seconds": None})
         elif file.name == "results.csv":
-            content = [row | {"seconds": None} for row in csv.DictReader(file.read_text("utf-8").splitlines())]
+            content = [row | {"seconds": None} for row in csv.DictReader(file.read_text("utf-8-sig").splitlines())]
         else:
             content = file.read_bytes()
         contents[file.relative_to(out).as_posix()] = content

@@ -5,6 +5,8 @@ import pytest
 from data.making import class_folders, excluded, labels, listing, load, names, picture, read, save, tree, write
 
 from fewlabel.data import limits
+from fewlabel.data.folders import read_folder
+from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
 from fewlabel.files import MARKER
 
@@ -113,6 +115,45 @@ def test_a_folder_of_images_with_its_table(tmp_path):
     tree(tmp_path, "images/a.png", "images/b.png", "images/c.png")
     write(tmp_path / "legend.csv", "image,emotion\na.png,x\nb.png,y\n")
     assert read(tmp_path) == {"a.png": "x", "b.png": "y", "c.png": None}
+
+
+@pytest.mark.parametrize("table", ["data/legend.csv", "photos/legend.csv"])
+def test_the_table_may_lie_one_folder_down(tmp_path, table):
+    tree(tmp_path, "photos/a.png", "photos/b.png")
+    write(tmp_path / table, "image,emotion\na.png,x\nb.png,y\n")
+    write(tmp_path / "data" / "settings.json", "3")
+    assert read(tmp_path) == {"a.png": "x", "b.png": "y"}
+
+
+@pytest.mark.parametrize("inner", ["", "images/"])
+def test_each_split_may_have_its_table(tmp_path, inner):
+    root = tmp_path / "set"
+    for split, (first, second) in {"train": "xy", "test": "yx"}.items():
+        tree(root / split / inner, "a.png", "b.png", "c.png")
+        write(root / split / "metadata.csv", f"file_name,label\n{inner}a.png,{first}\n{inner}b.png,{second}\n")
+    data = load(root)
+    assert (labels(data), labels(data, "test")) == ({"a.png": "x", "b.png": "y"}, {"a.png": "y", "b.png": "x"})
+    assert names(data.pool) == ["c.png"]
+    pool = listing(class_folders(tmp_path / "mine", classes="xy"), unlabelled=[root]).roles.pool
+    assert not pool.filter(split="test")["name"].str.ends_with("a.png").any()
+
+
+def test_a_splits_table_never_labels_another_splits_images(tmp_path):
+    tree(tmp_path, "train/c.png", "test/a.png", "test/b.png")
+    write(tmp_path / "train" / "metadata.csv", "file_name,label\na.png,x\nb.png,y\n")
+    with pytest.raises(FewlabelError, match="not in its folder"):
+        listing(tmp_path)
+
+
+def test_archives_and_videos_are_findings_unless_unpacked(tmp_path):
+    for name in "dog.zip", "sad/more.tar.gz", "happy.tar.gz", "sad/clip.MOV", "sad/sad0.mov", "sad/sad1.dng":
+        write(class_folders(tmp_path) / name, "")
+    found = read_folder(tmp_path, DataSettings(), labels_needed=True)
+    assert found.form == "class folders, passing over dog.zip, sad/more.tar.gz, sad/clip.MOV"
+    assert [(finding["kind"], finding["count"]) for finding in found.findings] == [
+        ("passed_over", 2),
+        ("passed_over", 1),
+    ]
 
 
 def test_a_table_that_contradicts_the_folders_is_refused_but_predictions_are_not(tmp_path):

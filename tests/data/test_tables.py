@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewlabel.data import limits
+from fewlabel.data.columns import refuse_unknown_columns
 from fewlabel.data.label_tables import read_label_table
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.tables import read_table, write_table
@@ -32,6 +33,7 @@ VARIATIONS = {
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "footer": CLEAN + "Total,4\n",
     "no header": BODY,
+    "no header and a constant column": "".join(f"906,{line}\r" for line in BODY.splitlines()),
     "title and no header": "My labels\n" + BODY,
     "other names": "Datei,Gefühl\n" + BODY,
     "other order": "".join(",".join(line.split(",")[::-1]) + "\n" for line in CLEAN.splitlines()),
@@ -63,6 +65,8 @@ def save_as(path, grid):
         for row in grid:
             book.active.append(row)
         book.save(path)
+    elif path.suffix == ".csv":
+        write(path, "".join(",".join(cell or "" for cell in row) + "\n" for row in grid))
     elif path.suffix == ".parquet":
         pl.DataFrame(grid[1:], grid[0], orient="row").write_parquet(path)
     else:
@@ -133,6 +137,108 @@ def test_a_mistyped_column_is_refused(root):
         load(write(root / "labels.csv", "path,label,mood\na.png,x,y\nb.png,y,x\n"), label_column="mod")
 
 
+@pytest.mark.parametrize(
+    ("header", "row", "setting"),
+    [
+        ("path,label,source,species", "m,web,ant", {"label_column": "speceis"}),
+        ("path,crop,label", "b.png,x", {"path_column": "corp"}),
+    ],
+)
+def test_a_misspelt_column_never_gives_way_to_another(root, header, row, setting):
+    with pytest.raises(FewlabelError, match=f"no column '{next(iter(setting.values()))}'"):
+        read(write(root / "labels.csv", f"{header}\na.png,{row}\n"), **setting)
+
+
+def test_a_column_must_be_in_one_of_the_tables(root):
+    mine = write(root / "mine.csv", "mask,crop,age,mood\nd.png,a.png,1,x\nd.png,b.png,2,y\n")
+    ours = write(root / "ask.csv", "path,label,source,preview,my notes\nc.png,y,asked,d.png,hard\n")
+    settings = {"path_column": "crop", "label_column": "mood"}
+    assert labels(load(mine, ours, **settings)) == {"a.png": "x", "b.png": "y", "c.png": "y"}
+    opened = [read_label_table(table, DataSettings(**settings), labels_needed=True) for table in (ours, mine)]
+    refuse_unknown_columns(opened, DataSettings(**settings))
+    for key, name in settings.items():
+        with pytest.raises(FewlabelError, match=f"no column '{name}'"):
+            refuse_unknown_columns(opened[:1], DataSettings(**{key: name}))
+
+
+@pytest.mark.parametrize(("mark", "label"), [(",", "ant; adult"), (";", "ant, adult"), (",", "ant|adult")])
+def test_a_label_may_hold_another_delimiter(root, mark, label):
+    assert read(write(root / "a.csv", f"a.png{mark}{label}\nb.png{mark}{label}2\n"))["a.png"] == label
+
+
+@pytest.mark.parametrize(
+    ("words", "classes", "finding"),
+    [
+        ("ant bee -1", "ant bee", None),
+        ("ant Unlabelled unlabeled", "ant", None),
+        ("0 1 2 -1", "0 1 2", "unlabelled_marker"),
+        ("0.0 1.0 2.0 -1.0", "0.0 1.0 2.0", "unlabelled_marker"),
+        ("-1 0 1", "-1 0 1", "doubtful_class"),
+        ("-2 -1 0 2", "-2 -1 0 2", None),
+        ("ant bee NA", "ant bee NA", "doubtful_class"),
+    ],
+)
+def test_words_for_no_label(root, words, classes, finding):
+    table = save_as(root / "a.csv", [["path", "label"], *zip(ROWS, words.split(), strict=False)])
+    found = read_label_table(table, DataSettings(), labels_needed=True)
+    assert found.rows["label"].drop_nulls().to_list() == classes.split()
+    assert [one["kind"] for one in found.findings] == [finding] * bool(finding)
+
+
+def test_a_renamed_minus_one_is_a_class(root):
+    table = save_as(root / "a.csv", [["path", "label"], *zip(ROWS, ["-1", "0", "1", "2"], strict=True)])
+    assert labels(load(table, rename_classes={"-1": "negative"}))["a.png"] == "negative"
+
+
+@pytest.mark.parametrize("edit", [{"rename_classes": {"NA": ""}}, {"merge_classes": {" ": ["NA", "None"]}}])
+def test_a_class_needs_a_name(root, edit):
+    with pytest.raises(FewlabelError, match="would have no name"):
+        load(write(root / "labels.csv", CLEAN), **edit)
+
+
+@pytest.mark.parametrize(("no", "yes"), [("0", "1"), (" 0", " 1"), ("0.0", "1.0"), ("FALSE", "TRUE"), ("", "1")])
+def test_one_hot_columns_are_classes(root, no, yes):
+    text = "image_id,X,Y,person,unused\na,1,0,0,0\nb,0,1,0,0\nc,0,0,1,0\nd,0,0,0,0\n"
+    table = write(root / "labels.csv", text.replace("0", "@").replace("1", yes).replace("@", no))
+    assert read(table) == {"a.png": "X", "b.png": "Y", "c.png": "person", "d.png": None}
+
+
+def test_a_one_hot_row_with_two_classes_is_named(root):
+    with pytest.raises(FewlabelError, match=r"row 3 \(b.png\) has rust and scab"):
+        read(write(root / "labels.csv", "path,rust,scab\na.png,1,0\nb.png,1,1\nc.png,0,1\n"))
+
+
+def test_yes_or_no_columns_beside_a_label_are_no_classes(root):
+    assert read(write(root / "a.csv", "path,target,old,dark\na.png,1,0,0\nb.png,0,1,0\n")) == {
+        "a.png": "1",
+        "b.png": "0",
+    }
+
+
+def test_names_that_are_not_ascii_survive_excel(tmp_path):
+    def through_excel(table):
+        """It opens a file without a byte-order mark in the legacy code page, and saves "CSV UTF-8" with one."""
+        data = table.read_bytes()
+        table.write_bytes(
+            data.decode("utf-8-sig" if data.startswith(b"\xef\xbb\xbf") else "cp1252").encode("utf-8-sig")
+        )
+        return table
+
+    keys = [tree(tmp_path, name) / name for name in ("a.png", "grün.png")]
+    write_table(tmp_path / "ask.csv", {"path": keys, "label": ["wach", "müde"]})
+    assert read(through_excel(tmp_path / "ask.csv")) == {"a.png": "wach", "grün.png": "müde"}
+    write_table(tmp_path / "plain.csv", {"path": keys[:1], "label": ["wach"]})
+    assert (tmp_path / "plain.csv").read_bytes() == b"path,label\r\na.png,wach\r\n"
+
+
+def test_a_neighbours_files_are_taken_only_where_the_layout_vouches_for_them(tmp_path):
+    tree(tmp_path / "other", *ROWS)
+    table = write(tmp_path / "labels" / "labels.csv", VARIATIONS["bare names"])
+    with pytest.raises(FewlabelError, match=r"--images .*other"):
+        read(table)
+    assert read(write(table, CLEAN.replace("images/", "other/"))) == ROWS
+
+
 def test_two_image_folders_need_the_images_option(root):
     tree(root / "crops", *ROWS)
     table = write(root / "labels.csv", VARIATIONS["bare names"])
@@ -174,7 +280,7 @@ def test_split_and_subject_columns(root):
         (b"path,label\n", "no rows"),
         (b"path,label\na.png,g\xe2t\xe9\n", "not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (b'path,label\na.png,"x\nb.png,y\n', "quotes"),
+        (b'path,label\na.png,"x\nb.png,y\n', "line 2 .*quotes"),
         (b"path,label\nx.png,1\n", "Cannot find the images.*--images"),
     ],
 )
@@ -185,7 +291,7 @@ def test_a_bad_table_gets_its_cause(root, content, message):
 
 
 @pytest.mark.parametrize("limit", ["TABLE_BYTES", "TABLE_ROWS", "TABLE_CELLS"])
-@pytest.mark.parametrize("ending", ["xlsx", "parquet", "jsonl"])
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "parquet", "jsonl"])
 def test_tables_past_a_limit_are_refused(root, monkeypatch, ending, limit):
     table = save_as(root / f"labels.{ending}", [["path", "label"], *map(list, ROWS.items())])
     monkeypatch.setattr(limits, limit, 3)
@@ -227,8 +333,9 @@ def test_label_studio_counts_only_peoples_answers(root, tmp_path):
 def test_written_paths_are_relative_and_formulas_stay_text(tmp_path):
     keys = [str(tree(tmp_path, name) / name) for name in ("out/=a.png", "images/ b.png", "out/ c.png")]
     table = tmp_path / "out" / "labels.csv"
-    write_table(table, {"path": keys, "label": ["=1+1", "-1", "@x"], "confidence": [0.5, float("nan"), None]})
-    assert table.read_text().splitlines()[1:3] == ["./=a.png,'=1+1,0.5", "../images/ b.png,-1,"]
+    columns = {"path": keys, "label": ["=1+1", "-1", "@x"], "confidence": [0.5, float("nan"), None]}
+    write_table(table, columns | {"source": ["given"] * 3})
+    assert table.read_text().splitlines()[1:3] == ["./=a.png,'=1+1,0.5,given", "../images/ b.png,-1,,given"]
     assert read(table) == {"=a.png": "=1+1", " b.png": "-1", " c.png": "@x"}
 
 

@@ -40,7 +40,7 @@ def grown(tmp_path_factory):
 
 def test_no_cell_is_a_formula_and_our_tables_read_back_exactly(grown):
     for table in grown.rglob("*.csv"):
-        cells = [cell for row in csv.reader(table.read_text(encoding="utf-8").splitlines()) for cell in row]
+        cells = [cell for row in csv.reader(table.read_text(encoding="utf-8-sig").splitlines()) for cell in row]
         assert not [cell for cell in cells if cell.startswith(("=", "+", "-", "@"))]
     given = labels(load(grown / "given.csv", near_copies=False))
     assert given.items() >= dict(zip(FILES, CLASSES, strict=False)).items()
@@ -76,8 +76,8 @@ def test_they_can_be_printed_to_a_windows_pipe(grown, monkeypatch):
 
 
 def test_a_suggested_command_quotes_its_paths(tmp_path):
-    root = tree(tmp_path / "my $(photos); x", "images/a/1.png", "images/b/2.png", "test/a/3.png")
+    root = tree(tmp_path / "my $(photos); x", "images/a/1.png", "images/b/2.png", "test/a/3.png", "test/b/4.png")
     with pytest.raises(FewlabelError) as error:
         fewlabel.check(root)
-    command = str(error.value).partition("as in: ")[2].partition(". If every")[0]
-    assert shlex.split(command) == ["fewlabel", "train", str(root / "images"), "--test", str(root / "test")]
+    command = str(error.value).partition("as in: ")[2]
+    assert shlex.split(command)[:5] == ["fewlabel", "train", str(root / "images"), "--test", str(root / "test")]

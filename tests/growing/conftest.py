@@ -52,7 +52,7 @@ class World:
         return self.truth[path.rpartition("/")[2]]
 
     def rows(self, file):
-        with file.open(encoding="utf-8", newline="") as opened:
+        with file.open(encoding="utf-8-sig", newline="") as opened:
             return list(csv.DictReader(opened))
 
     def answer(self, file, say=None):

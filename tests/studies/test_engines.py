@@ -60,7 +60,7 @@ class Setting:
         return [int(number) for of, number, _ in lines if int(of) == seed]
 
     def table(self):
-        with (self.out / "results.csv").open(encoding="utf-8") as file:
+        with (self.out / "results.csv").open(encoding="utf-8-sig") as file:
             return [{key: row[key] for key in row if key not in ("seconds", "run")} for row in csv.DictReader(file)]
 
 

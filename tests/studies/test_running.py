@@ -41,7 +41,7 @@ def fits(monkeypatch):
 
 
 def table(out):
-    with (out / "results.csv").open(encoding="utf-8") as file:
+    with (out / "results.csv").open(encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 
 

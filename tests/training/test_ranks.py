@@ -73,7 +73,7 @@ def test_each_image_is_predicted_by_exactly_one_rank(seen, folder):
     images = np.concatenate([shapes(100, 2)[0], shapes(1, 3)[0][:1]])
     assert seen[0]["rows"] == seen[1]["rows"] == fewlabel.predict(folder / "run", images)
     assert sorted(sum(map(len, rank["predicted"])) for rank in seen) == [150, 151]
-    with (folder / "predictions.csv").open() as file:
+    with (folder / "predictions.csv").open(encoding="utf-8-sig") as file:
         assert [row["label"] for row in csv.DictReader(file)] == [row["label"] for row in seen[0]["rows"]]
 
 

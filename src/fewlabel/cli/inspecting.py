@@ -28,6 +28,9 @@ def check(
     from fewlabel.progress import finding_line
 
     typer.echo("Images: " + ", ".join(f"{count:,} {role}" for role, count in result["counts"].items() if count) + ".")
+    typer.echo("Classes: " + ", ".join(f"{name} ({count:,})" for name, count in result["class_counts"].items()) + ".")
+    for table, folder in result["image_folders"].items():
+        typer.echo(f"The images of {table} are in {folder}")
     typer.echo("\n".join(f"- {finding_line(finding)}" for finding in result["findings"]) or "Nothing is amiss.")
     if result["excluded"]:
         typer.echo(f"{out or 'Adding --out excluded.csv'} lists each image that is left out, and why.")

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from xxhash import xxh3_64_intdigest
 
 from fewlabel.data import limits
+from fewlabel.data.findings import Finding
 from fewlabel.data.pictures import Raw, Unreadable
 
 SCHEMA: dict[str, Any] = {
@@ -55,6 +56,12 @@ class Pack:
         return Pack(str(path), stamp_of(str(path), path.stat()), count, fetch)
 
 
+class TableFacts(NamedTuple):
+    header: list[str]
+    image_folder: str
+    """The innermost folder that holds every file that the table's paths led to. Empty if there is none."""
+
+
 @dataclass(frozen=True)
 class Catalogue:
     form: str
@@ -62,6 +69,10 @@ class Catalogue:
     rows: pl.DataFrame
     packs: Mapping[str, Pack] = field(default_factory=dict)
     mirror: bool = True
+    tables: Mapping[Path, TableFacts] = field(default_factory=dict)
+    """The tables that the rows came from."""
+    findings: Sequence[Finding] = ()
+    """What the reader passed over, or could have read another way."""
 
 
 def make_rows(keys: Sequence[str] | pl.Series, **columns: Any) -> pl.DataFrame:

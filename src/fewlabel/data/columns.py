@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fewlabel.data.scanning import IMAGE_ENDINGS
+from fewlabel.data.catalogue import Catalogue
 from fewlabel.data.settings import DataSettings
-from fewlabel.data.tables import Grid
+from fewlabel.data.tables import Grid, names_an_image
 from fewlabel.errors import FewlabelError
+from fewlabel.shell import command
 
 _PATH_NAMES = (
     *("path", "filepath", "imagepath", "imgpath", "pth", "file", "filename", "fname", "imagefile", "imagename"),
@@ -16,24 +17,23 @@ _PATH_NAMES = (
 )
 LABEL_NAMES = (
     *("label", "labels", "class", "classname", "category", "emotion", "expression", "target", "finelabel"),
-    *("labelname", "annotation", "tag", "y"),
+    *("labelname", "annotation", "choice", "tag", "y"),
 )
 SPLIT_NAMES = ("split", "usage", "set", "subset", "partition")
 _NEVER_LABELS = (
     *("suggested", "source", "confidence", "round", "problem", "sampled", "subject", "role", "reason"),
     *("user", "userid", "rater", "annotator", "worker", "subjectid", "person", "participant", "date", "timestamp"),
     *("id", "index", "unnamed0", "note", "notes", "comment", "comments", *SPLIT_NAMES),
+    *("annotationid", "createdat", "updatedat", "leadtime", "agreement"),  # Label Studio's
 )
+FLAGS = {**dict.fromkeys(("", "0", "0.0", "false"), False), **dict.fromkeys(("1", "1.0", "true"), True)}
+"""The cells of a one-hot table, which has a column for each class."""
 _TOP = 200  # rows that are looked at to tell the columns apart
 
 
 def bare(name: str) -> str:
     """``File Name``, ``file_name`` and ``filename`` are one name."""
     return re.sub(r"[\W_]+", "", name.casefold())
-
-
-def names_an_image(cell: str) -> bool:
-    return cell.strip().lower().endswith(IMAGE_ENDINGS) or bool(re.search(r"\S#\d+$", cell))
 
 
 @dataclass(frozen=True)
@@ -63,18 +63,29 @@ class Table:
     def title(self, column: int) -> str:
         return self.header[column].strip() or str(column + 1)
 
-    def doubt(self, what: str, columns: list[int], setting: str) -> FewlabelError:
+    def describe_row(self, place: int) -> str:
+        image = next(filter(names_an_image, self.rows[place]), self.rows[place][0])
+        return f"row {self.numbers[place]} ({image.strip()})"
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether fewlabel wrote it. Other tables have a column ``source`` too, but not with these words."""
+        makers = [{cell.strip().lower() for cell in self.cells(column)} for column in self.named("source")]
+        return bool(self.named("label") and makers) and makers[0] <= {"given", "asked", "model", ""}
+
+    def doubt(self, what: str, columns: list[int], setting: str, advice: str = "") -> FewlabelError:
         columns = columns or list(range(len(self.header)))
         listed = ", ".join(f"'{self.title(column)}' ({self.rows[0][column][:30]!r})" for column in columns[:20])
         return FewlabelError(
             f"Cannot tell which column of {self.path} holds the {what}. It could be: {listed}. "
-            f"Choose with --set {setting}=NAME, or give the column's number."
+            f"Choose with --set {setting}=NAME, or give the column's number.{advice}"
         )
 
 
-def find_header(path: Path, grid: Grid, numbers: Sequence[int], settings: DataSettings) -> Table:
+def find_header(path: Path, numbered: dict[int, list[str]], settings: DataSettings) -> Table:
     """Drop any title rows. The header is the row above the first that names an image."""
     known = {*_PATH_NAMES, *LABEL_NAMES, bare(settings.path_column or "path")}
+    grid = list(numbered.values())
     top = grid[:_TOP]
     first = next((number for number, row in enumerate(top) if any(map(names_an_image, row))), None)
     widths = [sum(bool(cell.strip()) for cell in row) for row in top]
@@ -89,7 +100,7 @@ def find_header(path: Path, grid: Grid, numbers: Sequence[int], settings: DataSe
     body = [place for place in range((first or 0) if at is None else at + 1, len(grid)) if grid[place] != header]
     if not body:
         raise FewlabelError(f"The table {path} has no rows.")
-    return Table(path, header, grid, numbers).only(body)
+    return Table(path, header, grid, list(numbered)).only(body)
 
 
 def path_column(table: Table, settings: DataSettings) -> int:
@@ -98,29 +109,62 @@ def path_column(table: Table, settings: DataSettings) -> int:
     top = table.rows[:_TOP]
     counts = [sum(names_an_image(row[column]) for row in top) for column in range(len(table.header))]
     likely = [column for column, count in enumerate(counts) if count > max(counts) / 2]
-    if len(likely) == 1:
+    if len(likely) == 1:  # so the setting is for another table
         return likely[0]
+    if settings.path_column is not None and not table.is_ours and len(likely or table.named(*_PATH_NAMES)) > 1:
+        raise _no_column(table, settings.path_column)
     for name in ("path",) if likely else _PATH_NAMES:
         if len(named := table.named(name)) == 1:
             return named[0]
     raise table.doubt("image's path", likely, "path_column")
 
 
+def label_columns(table: Table, settings: DataSettings, taken: set[int | None]) -> list[int]:
+    """The column of labels, or those of a one-hot table. ``taken`` are known to hold something else."""
+    no_classes = {"", *_NEVER_LABELS} - {"person", "worker", "date"}
+    flags = [column for column, name in enumerate(table.header) if column not in taken and bare(name) not in no_classes]
+    flags = [column for column in flags if all(row[column].strip().lower() in FLAGS for row in table.rows)]
+    if settings.label_column is not None and table.find(settings.label_column) is None:
+        chosen = [table.find(name) for name in settings.label_column.split(",")]
+        if set(chosen) <= set(flags):
+            return [column for column in flags if column in chosen]
+    elif settings.label_column is None and sum(_may_label(table, column) for column in flags) > 1:
+        # Y is a class where the classes are letters.
+        named = [column for column in table.named(*LABEL_NAMES) if bare(table.header[column]) not in ("y", "tag")]
+        if not named:
+            if others := [column for column in _varied(table, _candidates(table, taken)) if column not in flags]:
+                choice = command("--set", f"label_column={','.join(map(table.title, flags))}")
+                raise table.doubt("label", others + flags, "label_column", f" If each class has a column, add {choice}")
+            return flags
+    return [] if (column := label_column(table, settings, taken)) is None else [column]
+
+
 def label_column(table: Table, settings: DataSettings, taken: set[int | None]) -> int | None:
-    """None if the table only lists images. ``taken`` are the columns known to hold something else."""
+    """None if the table only lists images."""
     if settings.label_column is not None and (chosen := table.find(settings.label_column)) is not None:
         return chosen
+    if table.is_ours:
+        return table.named("label")[0]
     named = [column for column in table.named(*LABEL_NAMES) if column not in taken]
-    if ours := table.named("label") if table.named("source") else []:
-        return ours[0]
-    taken = taken | set(table.named(*_NEVER_LABELS))
-    others = [column for column in range(len(table.header)) if column not in taken and _may_label(table, column)]
+    others = _candidates(table, taken)
     if settings.label_column is not None and len(others) > 1:  # with just one, the setting is for another table
-        raise FewlabelError(f"{table.path} has no column '{settings.label_column}'. It has: {_titles(table)}.")
-    likely = named or others
+        raise _no_column(table, settings.label_column)
+    likely = named or _varied(table, others) or others
     if len(likely) > 1:
         raise table.doubt("label", likely, "label_column")
     return likely[0] if likely else None
+
+
+def _candidates(table: Table, taken: set[int | None]) -> list[int]:
+    our_tasks = ("root", "choices", "image", "preview") if table.named("sampled") else ()
+    taken = taken | set(table.named(*_NEVER_LABELS, *our_tasks))
+    return [column for column in range(len(table.header)) if column not in taken and _may_label(table, column)]
+
+
+def _varied(table: Table, columns: list[int]) -> list[int]:
+    return [
+        column for column in columns if any(row[column].strip() != table.rows[0][column].strip() for row in table.rows)
+    ]
 
 
 def _may_label(table: Table, column: int) -> bool:
@@ -130,5 +174,16 @@ def _may_label(table: Table, column: int) -> bool:
     return bool(values) and not (len(set(values)) == len(values) and (len(values) > 50 or (numbering and not column)))
 
 
-def _titles(table: Table) -> str:
-    return ", ".join(table.title(column) for column in range(min(30, len(table.header))))
+def refuse_unknown_columns(opened: Sequence[Catalogue], settings: DataSettings) -> None:
+    """A column's name may be meant for just one of several tables, but one that fits none is a slip of the pen."""
+    tables = [Table(path, facts.header, []) for found in opened for path, facts in found.tables.items()]
+    if not tables or any(found.packs and not found.tables for found in opened):  # Parquet images have columns too
+        return
+    for choice in filter(None, (settings.path_column, settings.label_column)):
+        if all(table.find(choice) is None and None in map(table.find, choice.split(",")) for table in tables):
+            raise _no_column(tables[0], choice)
+
+
+def _no_column(table: Table, choice: str) -> FewlabelError:
+    titles = ", ".join(table.title(column) for column in range(min(30, len(table.header))))
+    return FewlabelError(f"{table.path} has no column '{choice}'. It has: {titles}.")

@@ -1,22 +1,24 @@
 """What a folder's layout says about labels and splits."""
 
-import shlex
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 
 import polars as pl
 
 from fewlabel.data import patterns
 from fewlabel.data.catalogue import SPLIT_WORDS, Catalogue
+from fewlabel.data.folder_tables import Reading, has_classes, readings_of, tables_among
 from fewlabel.data.label_tables import read_label_table
-from fewlabel.data.names import plain_name
+from fewlabel.data.names import UNLABELLED, plain_name
+from fewlabel.data.passed_over import with_passed_over
 from fewlabel.data.published.by_file_name import refine
-from fewlabel.data.scanning import is_clutter, scan
+from fewlabel.data.scanning import ARCHIVE_ENDINGS, scan
 from fewlabel.data.settings import DataSettings
-from fewlabel.data.tables import TABLE_ENDINGS
 from fewlabel.errors import FewlabelError
+from fewlabel.shell import command
 
-_POOL_FOLDERS = ("unlabelled", "unlabeled")
 _MADE_BY = r"(?:^|/)(model|asked)-labelled-[^/]*$"  # how the class folders that we write keep a label's source
 
 
@@ -26,27 +28,32 @@ class _Ambiguous(FewlabelError):
 
 def read_folder(root: Path, settings: DataSettings, labels_needed: bool) -> Catalogue:
     """Without ``labels_needed`` every image is taken, and a layout that leaves doubt just gives no labels."""
-    rows = scan(root)
+    others: list[str] = []
+    rows = scan(root, others)
+    tables = tables_among(root, others)
     if rows.is_empty():
-        return _table_alone(root, settings, labels_needed)
+        return _table_alone(root, tables, others, settings, labels_needed)
     if rows["name"].str.contains("-labelled-", literal=True).any():
         rows = rows.with_columns(label_source=pl.col("name").str.extract(_MADE_BY).fill_null("given"))
-    if settings.name_pattern is not None and (named := _by_pattern(rows, settings.name_pattern)) is not None:
-        return named
+    found = None if settings.name_pattern is None else _by_pattern(rows, settings.name_pattern)
     try:
-        return refine(rows, lambda: _by_layout(root, rows, settings, labels_needed))
+        found = found or refine(rows, lambda: _by_layout(root, rows, tables, settings, labels_needed))
     except _Ambiguous:
         if labels_needed:
             raise
-        return Catalogue("loose images", rows)
+        found = Catalogue("loose images", rows)
+    return with_passed_over(found, root, rows["name"], others)
 
 
-def _table_alone(root: Path, settings: DataSettings, labels_needed: bool) -> Catalogue:
-    tables = _tables_in(root)
-    if len(tables) != 1:
-        hint = f" To read a table, name it: {', '.join(map(str, tables[:5]))}." if tables else ""
-        raise FewlabelError(f"There are no images in {root}.{hint}")
-    return read_label_table(tables[0], settings, labels_needed)
+def _table_alone(
+    root: Path, tables: list[Path], others: list[str], settings: DataSettings, labels_needed: bool
+) -> Catalogue:
+    if len(own := [table for table in tables if table.parent == root]) == 1:
+        return read_label_table(own[0], settings, labels_needed)
+    hint = f" To read a table, name it: {', '.join(map(str, tables[:5]))}." if tables else ""
+    if archives := sorted(name for name in others if name.lower().endswith(ARCHIVE_ENDINGS)):
+        hint += f" If they are in {archives[0]}, unpack it."
+    raise FewlabelError(f"There are no images in {root}.{hint}")
 
 
 def _by_pattern(rows: pl.DataFrame, pattern: str) -> Catalogue | None:
@@ -62,21 +69,25 @@ def _by_pattern(rows: pl.DataFrame, pattern: str) -> Catalogue | None:
     return Catalogue("images labelled by file name", rows)
 
 
-def _by_layout(root: Path, rows: pl.DataFrame, settings: DataSettings, labels_needed: bool) -> Catalogue:
+def _by_layout(
+    root: Path, rows: pl.DataFrame, tables: list[Path], settings: DataSettings, labels_needed: bool
+) -> Catalogue:
     """The layout is worked out on the folders alone, then joined to the images."""
     rows = rows.with_columns(folder=pl.col("name").str.extract(r"(?s)^(.*)/").fill_null(""))
     folders: dict[str, list[str]] = {name: name.split("/") if name else [] for name in sorted(rows["folder"].unique())}
-    tables = _tables_in(root)
+    named = root
     while len(_tops(folders)) == 1 and min(map(len, folders.values())) > 1:  # as left by unpacking an archive
         root = root / _tops(folders)[0]
-        tables += _tables_in(root)
         folders = {name: parts[1:] for name, parts in folders.items()}
+    tables = [table for table in tables if root.is_relative_to(table.parent.parent) and settings.class_level is None]
 
-    splits = _splits(root, folders, tables, settings)
+    if (splits := _splits(folders, settings)) is None:
+        advice = _name_the_parts(root, _tops(folders), rows, tables, settings) if labels_needed else ""
+        raise _Ambiguous(f"{root} can be read two ways: {advice}")
     labels: dict[str, str] = {}
     for top in _tops(folders) if splits else [""]:
         inside = {name: parts[bool(top) :] for name, parts in folders.items() if not top or parts[:1] == [top]}
-        if top.lower() not in _POOL_FOLDERS:
+        if top.lower() not in UNLABELLED:
             labels |= _classes(root / top, inside, settings)
     if (splits or not labels_needed) and len(set(labels.values())) == 1:  # a folder such as images/ is no class
         labels = {}
@@ -87,45 +98,80 @@ def _by_layout(root: Path, rows: pl.DataFrame, settings: DataSettings, labels_ne
 
     form = "class folders" if labels else "loose images"
     found = Catalogue(f"splits of {form}" if splits else form, rows)
-    return _with_table(root, found, tables, settings) if labels_needed and settings.class_level is None else found
+    tops = {root / top for top in _tops(folders)}
+    if splits:
+        own = [table for table in tables if table.parent in tops and table.parent.name.lower() not in UNLABELLED]
+        found = _with_split_tables(named, found, own, settings, labels_needed)
+    if splits or has_classes(rows):
+        tables = [table for table in tables if table.parent not in tops]
+    return _with_table(named, found, tables, settings) if labels_needed else found
 
 
 def _tops(folders: dict[str, list[str]]) -> list[str]:
     return sorted({parts[0] for parts in folders.values() if parts})
 
 
-def _splits(root: Path, folders: dict[str, list[str]], tables: list[Path], settings: DataSettings) -> dict[str, str]:
-    """The split of each folder, if the top folders are splits."""
-    tops = _tops(folders)
-    named = [top for top in tops if top.lower() in SPLIT_WORDS and top.lower() not in _POOL_FOLDERS]
-    others = [top for top in tops if top.lower() not in SPLIT_WORDS]
+def _splits(folders: dict[str, list[str]], settings: DataSettings) -> dict[str, str] | None:
+    """The split of each folder, if the top folders are splits. None if only some of them are."""
+    named, others = _split_names(_tops(folders))
     if named and not others:
         return {name: SPLIT_WORDS[parts[0].lower()] for name, parts in folders.items() if parts}
     flat = all(len(parts) == 1 for parts in folders.values() if parts and parts[0] in named)
     if not named or settings.class_level is not None or (flat and [top.lower() for top in named] == ["train"]):
         return {}  # trains are a class in CIFAR-100, and in any set of vehicles
-    training = next((top for top in named if SPLIT_WORDS[top.lower()] == "train"), others[0])
-    held_out = next((top for top in named if top != training), None)
-    test = ["--test", root / held_out] if held_out and not tables else []
-    command = _train_command(tables[0] if tables else root / training, *test)
-    raise _Ambiguous(
-        f"{root} can be read two ways: {named[0]}/ looks like a split, but {others[0]}/ does not. Name the parts, as "
-        f"in: {command}. If every folder is a class, add --set class_level=1."
+    return None
+
+
+def _split_names(tops: list[str]) -> tuple[list[str], list[str]]:
+    """The folders that are named like splits, and the others. A pool's folder is neither."""
+    tops = [top for top in tops if top.lower() not in UNLABELLED]
+    return [top for top in tops if top.lower() in SPLIT_WORDS], [top for top in tops if top.lower() not in SPLIT_WORDS]
+
+
+def _name_the_parts(root: Path, tops: list[str], rows: pl.DataFrame, tables: list[Path], settings: DataSettings) -> str:
+    """Advice for a folder of which only a part looks like splits. It proposes only the parts that do have labels."""
+    named, others = _split_names(tops)
+    doubt = f"{named[0]}/ looks like a split, but {others[0]}/ does not. "
+    doubt += "If every folder is a class, add --set class_level=1. Otherwise name"
+    held_out = {SPLIT_WORDS[top.lower()]: top for top in named if SPLIT_WORDS[top.lower()] != "train"}
+    readings, faults = readings_of(
+        [one for one in tables if one.parent.name not in held_out.values()], root, rows, settings
     )
+    choices: Iterable[tuple[list[object], set[str]]] = chain(
+        (([*reading.arguments], set(reading.found.rows["label"])) for reading in readings),
+        (([root / top], _classes_in(root / top, settings)) for top in named + others if top not in held_out.values()),
+    )
+    words, classes = next(((words, classes) for words, classes in choices if classes), ([], set()))
+    if not words:
+        return " ".join([f"{doubt} the table or the class folders that hold the labels.", *map(str, faults[:1])])
+    for role, top in held_out.items():
+        if (found := _classes_in(root / top, settings)) and found <= classes:
+            words += [f"--{role}", root / top]
+    return f"{doubt} the parts, as in: {_train_command(*words)}"
+
+
+def _classes_in(folder: Path, settings: DataSettings) -> set[str]:
+    try:
+        rows = read_folder(folder.resolve(), settings, labels_needed=True).rows
+    except FewlabelError:
+        return set()
+    return set(rows["label"].drop_nulls()) if has_classes(rows) else set()
 
 
 def _classes(root: Path, folders: dict[str, list[str]], settings: DataSettings) -> dict[str, str]:
     """The class of each folder. An image outside every class folder has none."""
-    folders = {name: parts for name, parts in folders.items() if parts and parts[0].lower() not in _POOL_FOLDERS}
+    folders = {name: parts for name, parts in folders.items() if parts and parts[0].lower() not in UNLABELLED}
     level = settings.class_level
     if level is None:
         pairs = {(parts[0], plain_name(parts[1])) for parts in folders.values() if len(parts) > 1}
         inner = sorted({name for _, name in pairs})
         if 1 < len(inner) < len(pairs):
-            example = "/".join(next(parts for parts in folders.values() if len(parts) > 1)[:2])
+            name, parts = next((name, parts) for name, parts in folders.items() if len(parts) > 1)
+            example, above = "/".join(parts[:2]), name.count("/") + 1 - len(parts)
+            who = "{subject}/*/*" if max(map(len, folders.values())) == 2 else f"^{'[^/]+/' * above}([^/]+)/"
             raise _Ambiguous(
-                f"{root} can be read two ways: in {example}/, either folder could be the class. For person/class/, add "
-                "--set class_level=2 --subject '{subject}/*/*'. For class/anything/, add --set class_level=1."
+                f"{root} can be read two ways: in {example}/, either folder could be the class. For class/anything/, "
+                f"add --set class_level=1. For person/class/, add {command('--set', 'class_level=2', '--subject', who)}"
             )
     if level is None or level > max(map(len, folders.values()), default=0):  # it was meant for a deeper source
         level = 1
@@ -134,38 +180,62 @@ def _classes(root: Path, folders: dict[str, list[str]], settings: DataSettings) 
 
 def _with_table(root: Path, found: Catalogue, tables: list[Path], settings: DataSettings) -> Catalogue:
     """Weigh the folders' labels against those of tables that lie beside them. Stray tables are passed over."""
-    has_classes = found.rows["label"].drop_nulls().n_unique() > 1
-    readings, faults = {}, []
-    for table in tables:
-        try:
-            reading = read_label_table(table, settings, labels_needed=True)
-        except FewlabelError as fault:
-            faults.append(fault)
-            continue
-        given = reading.rows.filter(pl.col("label").is_not_null(), pl.col("label_source") != "model")
-        pairs = given.join(found.rows.select("key", folder="label"), on="key").select("label", "folder").unique()
-        one_to_one = len(pairs) == pairs["label"].n_unique() == pairs["folder"].n_unique()
-        if len(pairs) and not (has_classes and one_to_one):
-            readings[table] = reading
+    readings, faults = readings_of(tables, root, found.rows, settings)
     if not readings:
-        if len(faults) == len(tables) == 1 and not has_classes and tables[0].suffix.lower() != ".txt":
+        if faults and not has_classes(found.rows):
             raise faults[0]
         return found
-    table, reading = next(iter(readings.items()))
-    if has_classes or len(readings) > 1 or found.rows["split"].is_not_null().any():
-        raise _Ambiguous(
-            f"{root} can be read two ways: its folders and {' and '.join(path.name for path in readings)} say "
-            f"different things. For the table's labels, run: {_train_command(table)}. For the folders', add "
-            "--set class_level=1."
-        )
-    unlisted = found.rows.join(reading.rows, on="key", how="anti").with_columns(label=pl.lit(None, pl.String))
-    return replace(reading, form=f"{reading.form} ({table.name})", rows=pl.concat([reading.rows, unlisted]))
+    if has_classes(found.rows) or len(readings) > 1 or found.rows["split"].is_not_null().any():
+        raise _contradiction(root, found.rows, readings)
+    return replace(readings[0].completed(found.rows), form=f"{readings[0].name}, {readings[0].found.form}")
+
+
+def _with_split_tables(
+    root: Path, found: Catalogue, tables: list[Path], settings: DataSettings, labels_needed: bool
+) -> Catalogue:
+    """A table in a split's folder labels that split, as ``train/metadata.csv`` does."""
+    parts = {}
+    for folder in sorted({table.parent for table in tables}):
+        rows = found.rows.filter(pl.col("name").str.starts_with(f"{folder.relative_to(root).as_posix()}/"))
+        readings, faults = readings_of([table for table in tables if table.parent == folder], folder, rows, settings)
+        if len(readings) == 1 and not has_classes(rows):
+            part = readings[0].completed(rows)
+            parts[f"{folder.name}/{readings[0].name}"] = replace(
+                part, rows=part.rows.with_columns(split=pl.lit(rows["split"][0]))
+            )
+        elif readings and labels_needed:
+            raise _contradiction(root, rows, readings)
+        elif faults and labels_needed and not has_classes(found.rows):
+            raise faults[0]
+    if not parts:
+        return found
+    listed = pl.concat(part.rows for part in parts.values())
+    if labels_needed:
+        rows = pl.concat([listed, found.rows.join(listed, on="key", how="anti", maintain_order="left")])
+    else:  # each image once, and none that only a table names
+        rows = found.rows.update(listed.select("key", "label", "label_source").unique("key", keep="none"), on="key")
+    return Catalogue(
+        f"splits labelled by {', '.join(parts)}",
+        rows,
+        tables={path: facts for part in parts.values() for path, facts in part.tables.items()},
+        findings=[finding for part in parts.values() for finding in part.findings],
+    )
+
+
+def _contradiction(root: Path, rows: pl.DataFrame, readings: Sequence[Reading]) -> _Ambiguous:
+    names = " and ".join(reading.name for reading in readings)
+    advice = (
+        " For the folders' labels, add --set class_level=1."
+        if has_classes(rows) and rows["row"].is_null().all()
+        else ""
+    )
+    return _Ambiguous(
+        f"{root} can be read two ways: its folders and {names} say different things.{advice} For the labels in "
+        f"{readings[0].name}, run: {_train_command(*readings[0].arguments)}"
+    )
 
 
 def _train_command(*arguments: object) -> str:
-    return shlex.join(["fewlabel", "train", *map(str, arguments)])
-
-
-def _tables_in(folder: Path) -> list[Path]:
-    names = (path.name for path in folder.iterdir())
-    return sorted(folder / name for name in names if name.lower().endswith(TABLE_ENDINGS) and not is_clutter(name))
+    names = (f"run{number}" if number > 1 else "run" for number in count(1))
+    out = next(name for name in names if not Path(name).exists())
+    return command("fewlabel", "train", *arguments, "--out", out)

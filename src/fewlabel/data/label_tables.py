@@ -1,44 +1,46 @@
 """A table of paths and labels as a source."""
 
+import os
 from pathlib import Path
 from typing import Any
 
-from fewlabel.data import columns
-from fewlabel.data.catalogue import SPLIT_WORDS, Catalogue, file_rows
+import polars as pl
+
+from fewlabel.data import columns, label_studio
+from fewlabel.data.catalogue import SPLIT_WORDS, Catalogue, TableFacts, file_rows
 from fewlabel.data.columns import Table
-from fewlabel.data.label_studio import read_export
+from fewlabel.data.findings import Ledger
+from fewlabel.data.label_cells import read_labels
 from fewlabel.data.locating import locate
 from fewlabel.data.settings import DataSettings
-from fewlabel.data.tables import read_numbered
+from fewlabel.data.tables import names_an_image, read_numbered
 from fewlabel.errors import FewlabelError
 
 
 def read_label_table(path: Path, settings: DataSettings, labels_needed: bool) -> Catalogue:
-    """Without ``labels_needed``, doubt about the label column just gives no labels."""
-    export = read_export(path)
-    numbered = {} if export else read_numbered(path)
-    table = columns.find_header(path, *(export or (list(numbered.values()), list(numbered))), settings)
+    """Rows keep the file's order. Without ``labels_needed``, doubt about the labels just gives none."""
+    export = label_studio.read_export(path)
+    table = export or columns.find_header(path, read_numbered(path), settings)
     paths = columns.path_column(table, settings)
     table = table.only(_rows_with_paths(table, paths))
     subjects = None if settings.subject is None else table.find(settings.subject)
     splits = next((column for column in range(len(table.header)) if _holds_splits(table, column)), None)
+    form = "a Label Studio export" if export else "a table"
+    form += f" with paths in column '{table.title(paths)}'"
+    found: dict[str, Any] = {}
+    ledger = Ledger()
     try:
-        labels = columns.label_column(table, settings, {paths, subjects, splits})
+        if labels := columns.label_columns(table, settings, {paths, subjects, splits}):
+            table, found["label"] = read_labels(table, labels, settings, ledger)
+            form += f" and labels in column '{table.title(labels[0])}'" if len(labels) == 1 else " and one-hot labels"
     except FewlabelError:
         if labels_needed:
             raise
-        labels = None
 
-    def words(column: int) -> list[str | None]:
-        return [cell.strip() or None for cell in table.cells(column)]
-
-    found: dict[str, Any] = {}
-    if labels is not None:
-        found["label"] = words(labels)
     if subjects is not None:
-        found["subject"] = words(subjects)
+        found["subject"] = [cell.strip() or None for cell in table.cells(subjects)]
     if splits is not None:
-        found["split"] = [SPLIT_WORDS[(word or "train").lower()] for word in words(splits)]
+        found["split"] = [SPLIT_WORDS[cell.strip().lower() or "train"] for cell in table.cells(splits)]
     for column in table.named("source"):
         # The rows that grow refused are its hardest, so a person's labels for them are no fair draw.
         blank = "asked" if table.named("round") and table.named("problem") else "given"
@@ -47,12 +49,17 @@ def read_label_table(path: Path, settings: DataSettings, labels_needed: bool) ->
         for sample in table.named("sampled"):
             found["sampled"] = [cell.strip() for cell in table.cells(sample)]
 
-    cells = table.cells(paths)
+    cells = label_studio.paths_in(table, paths)
     names = [cell.strip().replace("\\", "/") for cell in cells]
-    form = f"a table with paths in column '{table.title(paths)}'"
-    form += "" if labels is None else f" and labels in column '{table.title(labels)}'"
     rows = file_rows(locate(cells, path, settings.images), name=names, row=list(table.numbers), **found)
-    return Catalogue(form if export is None else "a Label Studio export", rows)
+    folder = _common_folder(rows)
+    form += f", whose images are in {folder}" if folder else ""
+    return Catalogue(form, rows, tables={path: TableFacts(table.header, folder)}, findings=ledger.findings)
+
+
+def _common_folder(rows: pl.DataFrame) -> str:
+    keys = rows.filter(pl.col("stamp") != 0)["key"]
+    return os.path.dirname(os.path.commonprefix([str(keys.min()), str(keys.max())]))  # noqa: PTH120, RUF071
 
 
 def _rows_with_paths(table: Table, paths: int) -> list[int]:
@@ -63,17 +70,10 @@ def _rows_with_paths(table: Table, paths: int) -> list[int]:
         raise FewlabelError(f"The column '{table.title(paths)}' of {table.path} is empty.")
     if any("\0" in cell for cell in cells):
         raise FewlabelError(f"The column '{table.title(paths)}' of {table.path} holds binary data, not paths.")
-    if columns.names_an_image(cells[rows[0]]):
-        while not columns.names_an_image(cells[rows[-1]]) and not _exists(table.path.parent, cells[rows[-1]]):
+    if names_an_image(cells[rows[0]]):
+        while not names_an_image(cells[rows[-1]]) and not os.path.isfile(table.path.parent / cells[rows[-1]]):  # noqa: PTH113
             rows.pop()
     return rows
-
-
-def _exists(folder: Path, cell: str) -> bool:
-    try:
-        return (folder / cell).is_file()
-    except OSError:
-        return False
 
 
 def _holds_splits(table: Table, column: int) -> bool:

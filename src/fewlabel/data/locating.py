@@ -1,18 +1,28 @@
 """From the paths in a table to the files that they mean."""
 
 import os
-import shlex
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from fewlabel.data import limits
+from fewlabel.data.label_studio import as_uploaded, uploaded_name
 from fewlabel.data.scanning import scan, subfolders
 from fewlabel.data.tables import IN_MEMORY
 from fewlabel.errors import FewlabelError
+from fewlabel.shell import command
 
 _SAMPLE = 40
 _MOST_FOLDERS = 300
+_IMAGE_FOLDERS = ("images", "imgs", "img")
+
+
+class UnsureFolder(FewlabelError):
+    """The table's paths fit ``folders``, and only the user can say that one of them is meant."""
+
+    def __init__(self, message: str, folders: Sequence[Path] = ()) -> None:
+        super().__init__(message)
+        self.folders = folders
 
 
 def locate(cells: Sequence[str], table: Path, images: str | None) -> list[str]:
@@ -32,17 +42,32 @@ def locate(cells: Sequence[str], table: Path, images: str | None) -> list[str]:
     rule = _find_rule(sample, own, table)
     if rule is None and (by_name := _by_name(paths, table, own[0][0])) is not None:
         return by_name
-    if rule is None and not given:  # a neighbour's files come last, since they may just happen to have the same names
-        rule = _find_rule(sample, [[table.parent.parent, *subfolders(table.parent.parent)[:_MOST_FOLDERS]]], table)
+    if rule is None and not given:
+        rule = _rule_nearby(sample, table)
     if rule is None:
         raise FewlabelError(
-            f"Cannot find the images of {table}, such as '{paths[0]}', in or near {own[0][0]}. "
+            f"Cannot find the images of {table}, such as '{paths[0][:200]}', in or near {own[0][0]}. "
             "Name their folder with --images, or the column of paths with --set path_column=NAME."
         )
     folder, cut = rule
     if cut and len({_tail(path, cut) for path in distinct}) < len(distinct):
         raise FewlabelError(f"The folders that {table} names are not in {folder}. Say where they are with --images.")
     return [_join(folder, cell, _tail(path, cut)) for cell, path in zip(cells, paths, strict=True)]
+
+
+def _rule_nearby(sample: list[str], table: Path) -> tuple[Path, int] | None:
+    """Files outside the table's folder may just happen to have the same names, so the layout must vouch for them."""
+    above = table.parent.parent
+    if (rule := _find_rule(sample, [[above, *subfolders(above)[:_MOST_FOLDERS]]], table)) is None:
+        return None
+    folder, cut = rule
+    if (folder == above and (not cut or "/" in _tail(sample[0], cut))) or folder.name.lower() in _IMAGE_FOLDERS:
+        return rule
+    raise UnsureFolder(
+        f"The images of {table} are not in its folder. {folder} has files of the same names, but they may be other "
+        f"pictures. If they are the right ones, add {command('--images', folder)}",
+        [folder],
+    )
 
 
 def _find_rule(sample: list[str], places: list[list[Path]], table: Path) -> tuple[Path, int] | None:
@@ -58,8 +83,8 @@ def _find_rule(sample: list[str], places: list[list[Path]], table: Path) -> tupl
             if not best or (hits[best[0]] <= len(sample) / 2 and (cut or len(folders) > 1)):
                 continue
             if len(best) > 1:
-                listed, example = " and ".join(map(str, best[:4])), shlex.quote(str(best[0]))
-                raise FewlabelError(f"The paths in {table} fit {listed}. Say which with --images {example}.")
+                listed, example = " and ".join(map(str, best[:4])), command("--images", best[0])
+                raise UnsureFolder(f"The paths in {table} fit {listed}. Say which, as in {example}", best)
             return best[0], cut
     return None
 
@@ -86,16 +111,24 @@ def _join(folder: Path, cell: str, path: str) -> str:
 def _by_name(paths: list[str], table: Path, folder: Path) -> list[str] | None:
     """Match by file name alone, at any depth, whatever the case and with or without the extension."""
     files: dict[str, list[str]] = {}
+    uploads: dict[str, list[str]] = {}
     for key in scan(folder)["key"]:
         name = PurePosixPath(_comparable(Path(key).name))
         for spelling in {name.name, name.stem}:
             files.setdefault(spelling, []).append(key)
-    found = {path: files.get(_comparable(path.rpartition("/")[2]), []) for path in paths}
+        uploads.setdefault(as_uploaded(name.name), []).append(key)
+    found = {
+        path: files.get(_comparable(path.rpartition("/")[2])) or uploads.get(_comparable(uploaded_name(path) or ""), [])
+        for path in paths
+    }
     for path, keys in found.items():
         if len(keys) > 1:
             keys = found[path] = [key for key in keys if _ends_with(key, path)] or keys
         if len(keys) > 1:
-            raise FewlabelError(f"'{path}' in {table} fits {keys[0]} and {keys[1]}. Say which folder with --images.")
+            raise FewlabelError(
+                f"'{path}' in {table} fits {keys[0]} and {keys[1]}. Write whole paths in the table, or name a folder "
+                "with --images in which each name occurs once."
+            )
     matched = [keys[0] for keys in found.values() if keys]
     if not matched or len(set(matched)) < len(matched):
         return None

@@ -5,6 +5,10 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 from fewlabel.data.settings import DataSettings
+from fewlabel.errors import FewlabelError
+
+UNLABELLED = ("unlabelled", "unlabeled")
+"""As a folder's name or a table's label, these mean that there is none."""
 
 _EXPRESSIONS = {
     "angry": ("anger",),
@@ -71,6 +75,11 @@ def class_names(counts: Mapping[str, int], classes: Sequence[str], settings: Dat
     wanted = edits(settings)
     edited = {name: wanted[old] for name, old in match_names(counts, list(wanted)).items()}
     kept = {name: new for name in counts if (new := edited.get(name, name)) is not None}
+    if nameless := [name for name, new in kept.items() if not new.strip()]:
+        raise FewlabelError(
+            f"The class '{nameless[0]}' would have no name. Give it one with rename_classes or merge_classes, or leave "
+            "it out with drop_classes."
+        )
     spelling = {folded(kept[name]): kept[name].strip() for name in sorted(kept, key=lambda name: (counts[name], name))}
     known = match_names(kept.values(), classes)
     return dict.fromkeys(counts) | {name: known.get(new, spelling[folded(new)]) for name, new in kept.items()}

@@ -5,6 +5,7 @@ import re
 import polars as pl
 
 from fewlabel.errors import FewlabelError
+from fewlabel.shell import command
 
 _FIELD = re.compile(r"(\{[a-z_]*\}|\*)")
 
@@ -22,7 +23,8 @@ def extract(names: pl.Series, pattern: str, field: str) -> pl.Series:
     regex = _compile(pattern)
     group: str | int = field if field in regex.groupindex else min(regex.groups, 1)
     if regex.groupindex and group != field:
-        raise FewlabelError(f"The pattern '{pattern}' does not say which part is the {field}. Put {{{field}}} in it.")
+        part = f"(?P<{field}>...)" if regex.pattern == pattern else f"{{{field}}}"
+        raise FewlabelError(f"The pattern '{pattern}' does not say which part is the {field}. Put {part} in it.")
     texts = names if "/" in pattern else names.str.replace(r"^.*/", "")
     found = (regex.search(text or "") for text in texts)
     return pl.Series([(match and match[group]) or None for match in found], dtype=pl.String)
@@ -41,7 +43,8 @@ def _compile(pattern: str) -> re.Pattern[str]:
     try:
         return re.compile(text)
     except re.error as error:
-        raise FewlabelError(f"Cannot read the pattern '{pattern}': {error}. An example: '{{subject}}_*'.") from error
+        example = command("{subject}_{label}_*")
+        raise FewlabelError(f"Cannot read the pattern '{pattern}': {error}. An example: {example}") from error
 
 
 def _part(part: str) -> str:

@@ -19,10 +19,17 @@ IMAGE_ENDINGS = (
     *(".jpg", ".png", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
     *(".heic", ".heif", ".avif", ".pgm", ".ppm"),
 )
-_NEVER_IMAGES = (  # camera raw files start like TIFF, but hold no finished picture
-    *(".npy", ".json", ".xml", ".csv", ".xmp", ".aae"),
-    *(".dng", ".cr2", ".nef", ".arw", ".pef", ".srw"),
-)
+ARCHIVE_ENDINGS = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".rar", ".7z")
+RAW_ENDINGS = (
+    ".dng",
+    ".cr2",
+    ".cr3",
+    ".nef",
+    ".arw",
+    ".pef",
+    ".srw",
+)  # these start like TIFF, but hold no finished picture
+_NEVER_IMAGES = (".npy", ".json", ".xml", ".csv", ".xmp", ".aae", *RAW_ENDINGS)
 _CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "__pycache__")
 
 
@@ -40,10 +47,11 @@ def subfolders(folder: Path) -> list[Path]:
         return []
 
 
-def scan(root: Path) -> pl.DataFrame:
+def scan(root: Path, others: list[str] | None = None) -> pl.DataFrame:
     """A catalogue row for each image under ``root``, a resolved path, sorted by name.
 
     Each real folder is visited once. Links are followed last, so a link never renames a folder that is there anyway.
+    The names of the files that are no images are added to ``others``.
     """
     seen = {str(folder) for folder in root.parents}
     folders = deque([(str(root), "")])
@@ -57,13 +65,13 @@ def scan(root: Path) -> pl.DataFrame:
         seen.add(folder)
         if prefix.count("/") > limits.FOLDER_DEPTH:
             raise FewlabelError(f"{root} has folders nested deeper than the limit of {limits.FOLDER_DEPTH}.")
-        for name, is_link in sorted(_read_folder(start, prefix, found)):
+        for name, is_link in sorted(_read_folder(start, prefix, found, [] if others is None else others)):
             (links if is_link else folders).append((os.path.realpath(start + name), f"{prefix}{name}/"))
     keys, names = _as_unicode(found["key"]), _as_unicode(found["name"])
     return make_rows(keys, name=names, stamp=found["stamp"], changed=found["changed"]).sort("name")
 
 
-def _read_folder(start: str, prefix: str, found: dict[str, list[Any]]) -> list[tuple[str, bool]]:
+def _read_folder(start: str, prefix: str, found: dict[str, list[Any]], others: list[str]) -> list[tuple[str, bool]]:
     """Add one folder's images to ``found``. Returns the name of each subfolder, and whether it is a link.
 
     This loop is nearly the whole cost of opening a source again, so the usual file takes the shortest way.
@@ -81,6 +89,7 @@ def _read_folder(start: str, prefix: str, found: dict[str, list[Any]]) -> list[t
                     inner.append((name, entry.is_symlink()))
                     continue
                 if not _is_image(key, entry):
+                    others.append(prefix + name)
                     continue
             keys.append(key)
             names.append(prefix + name)

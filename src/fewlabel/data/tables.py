@@ -5,17 +5,20 @@ import io
 import json
 import os
 import re
+import shutil
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fewlabel.data import limits
+from fewlabel.data.scanning import IMAGE_ENDINGS
 from fewlabel.errors import FewlabelError
 from fewlabel.files import explained, replacing
 
@@ -36,13 +39,20 @@ def write_table(path: Path, columns: Mapping[str, Sequence[Any] | np.ndarray]) -
 
 
 def write_rows(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """``write_table`` for rows that are made as they are written."""
+    """``write_table`` for rows that are made as they are written.
+
+    Excel misreads UTF-8 without a byte-order mark, and a careless script trips on one. So ASCII text gets none.
+    """
     relative = RelativePaths(path.resolve().parent)
     formats = [relative if name == "path" else _cell for name in header]
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
+    with replacing(path) as temporary, TemporaryFile("w+", encoding="utf-8", newline="", dir=path.parent) as text:
+        writer = csv.writer(text)
         writer.writerow(map(_cell, header))
         writer.writerows([form(value) for form, value in zip(formats, row, strict=True)] for row in rows)
+        text.seek(0)
+        with temporary.open("w", encoding="utf-8" if all(map(str.isascii, text)) else "utf-8-sig", newline="") as file:
+            text.seek(0)
+            shutil.copyfileobj(text, file)
 
 
 class RelativePaths:
@@ -91,25 +101,15 @@ def read_grid(path: Path, delimiter: str | None = None) -> Grid:
 
 def read_numbered(path: Path, delimiter: str | None = None) -> dict[int, list[str]]:
     """``read_grid``, by the number that a person sees. A header made of field names is row 0."""
-    ending = path.suffix.lower()
     try:
         _refuse_above(path, path.stat().st_size, limits.TABLE_BYTES, "bytes")
-        if ending in (".xlsx", ".xlsm"):
-            rows = _sheet_rows(path)
-        elif ending == ".parquet":
-            rows = _parquet_rows(path)
-        elif ending in (".jsonl", ".ndjson", ".json"):
-            rows = _record_rows(path)
-        else:
-            rows = _text_rows(path, delimiter)
         grid: dict[int, list[str]] = {}
         width = 0
-        for count, row in enumerate(rows, ending not in (".parquet", ".jsonl", ".ndjson", ".json")):
+        for number, row in _numbered_rows(path, delimiter):
             if any(map(str.strip, row)):
-                grid[int(count)] = [_unescaped(cell) for cell in row]
+                grid[number] = [_unescaped(cell) for cell in row]
             width = max(width, len(row))
-            _refuse_above(path, count, limits.TABLE_ROWS, "rows")
-            _refuse_above(path, count * width, limits.TABLE_CELLS, "cells")
+            _refuse_many(path, number, number * width)
     except FewlabelError:
         raise
     except PermissionError as error:
@@ -123,51 +123,67 @@ def read_numbered(path: Path, delimiter: str | None = None) -> dict[int, list[st
     return grid
 
 
+def _numbered_rows(path: Path, delimiter: str | None) -> Iterator[tuple[int, list[str]]]:
+    match path.suffix.lower():
+        case ".xlsx" | ".xlsm":
+            return enumerate(_sheet_rows(path), 1)
+        case ".parquet":
+            return enumerate(_parquet_rows(path))
+        case ".jsonl" | ".ndjson" | ".json":
+            return enumerate(_record_rows(path))
+    return enumerate(_text_rows(path, delimiter), 1)
+
+
 def _refuse_above(path: Path, amount: int, limit: int, unit: str) -> None:
     if amount > limit:
         raise FewlabelError(f"{path} is larger than the limit for a table, {limit:,} {unit}. Split it into several.")
 
 
-def _refuse_many(path: Path, rows: tuple[bytes, ...], cells: tuple[bytes, ...]) -> None:
-    """Count the marks that end a row or a cell, which takes a moment and no memory, before parsing any."""
-    counts: Counter[bytes] = Counter()
-    with path.open("rb") as file:
-        while block := file.read(1 << 22):
-            counts.update({mark: block.count(mark) for mark in (*rows, *cells)})
-            _refuse_above(path, max(counts[mark] for mark in rows), limits.TABLE_ROWS, "rows")
-            _refuse_above(path, sum(counts[mark] for mark in cells), limits.TABLE_CELLS, "cells")
+def _refuse_many(path: Path, rows: int, cells: int) -> None:
+    _refuse_above(path, rows, limits.TABLE_ROWS, "rows")
+    _refuse_above(path, cells, limits.TABLE_CELLS, "cells")
 
 
 def _text_rows(path: Path, delimiter: str | None) -> Iterator[list[str]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        head = file.read(200_000)
-        if "\0" in head:
-            raise FewlabelError(f"{path} is not UTF-8 text: it holds NUL bytes. {_SAVE_AS}")
-        file.seek(0)
-        mark = delimiter or _delimiter(head, path)
-        _refuse_many(path, rows=(b"\n", b"\r"), cells=(mark.encode(),))
-        reader = csv.reader(file, delimiter=mark, skipinitialspace=mark == " " or f'{mark} "' in head, strict=True)
-        try:
-            yield from reader
-        except csv.Error as error:
-            raise FewlabelError(f"Cannot read line {reader.line_num} of {path}: {error}. Check its quotes.") from error
+    data = path.read_bytes()
+    csv.field_size_limit(max(csv.field_size_limit(), len(data)))  # a cell may hold a whole picture
+    file = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")
+    head = [line[:1_000_000] for line in islice(file, 100)]
+    mark = delimiter or _delimiter(head, path)
+    _refuse_many(path, max(data.count(b"\n"), data.count(b"\r")), data.count(mark.encode()))
+    file.seek(0)
+    spaced = mark == " " or any(f'{mark} "' in line for line in head)
+    reader, read = csv.reader(file, delimiter=mark, skipinitialspace=spaced, strict=True), 0
+    try:
+        for row in reader:
+            read = reader.line_num
+            yield row
+    except csv.Error as error:
+        raise FewlabelError(f"Cannot read line {read + 1} of {path}: {error}. Check its quotes.") from error
 
 
-def _delimiter(head: str, path: Path) -> str:
-    """The mark that cuts the most lines into one and the same number of cells."""
-    if head.startswith("path,"):  # one of ours, whatever marks its labels hold
+def _delimiter(lines: list[str], path: Path) -> str:
+    """The mark that frees the most image names, and cuts the most lines into one and the same number of cells.
+
+    ``csv.Sniffer`` gives up on a small table with a title or a short row.
+    """
+    if lines and lines[0].startswith("path,"):  # one of ours, whatever marks its labels hold
         return ","
 
-    def evenness(mark: str) -> tuple[int, int]:
-        rows = islice(csv.reader(io.StringIO(head[:100_000], newline=""), delimiter=mark, skipinitialspace=True), 100)
-        widths = [len(row) for row in rows if row]
-        width, count = Counter(widths).most_common(1)[0] if widths else (1, 0)
-        return (count, sum(other > 1 for other in widths)) if width > 1 else (0, 0)
+    def fit(mark: str) -> tuple[int, ...]:
+        rows = list(filter(None, csv.reader(lines, delimiter=mark, skipinitialspace=True)))
+        width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (1, 0)
+        images = sum(any(map(names_an_image, row)) for row in rows)
+        return (images, count, sum(len(row) > 1 for row in rows)) if width > 1 else ()
 
-    best = max("\t;,|", key=evenness)
-    if evenness(best)[0]:
+    best = max("\t;,|", key=fit)
+    if fit(best):
         return best
-    return " " if path.suffix.lower() == ".txt" and evenness(" ")[0] else ","
+    return " " if path.suffix.lower() == ".txt" and fit(" ") else ","
+
+
+def names_an_image(cell: str) -> bool:
+    return cell.strip().lower().endswith(IMAGE_ENDINGS) or bool(re.search(r"\S#\d+$", cell))
 
 
 def _sheet_rows(path: Path) -> Iterator[list[str]]:
@@ -197,21 +213,17 @@ def _shown(value: Any, number_format: str) -> str:
 def _parquet_rows(path: Path) -> Iterator[list[str]]:
     table = pl.scan_parquet(path, glob=False)
     count, names = table.select(pl.len()).collect().item(), table.collect_schema().names()
-    _refuse_above(path, count, limits.TABLE_ROWS, "rows")
-    _refuse_above(path, count * len(names), limits.TABLE_CELLS, "cells")
+    _refuse_many(path, count, count * len(names))
+    sizes = table.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum()).collect(engine="streaming")
+    _refuse_above(path, int(sizes.to_numpy().sum()), limits.TABLE_BYTES, "bytes")
     yield names
-    size = 0
-    for start in range(0, count, 100_000):
-        part = table.slice(start, 100_000).collect()
-        size += int(part.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum()).to_numpy().sum())
-        _refuse_above(path, size, limits.TABLE_BYTES, "bytes")
-        yield from ([as_text(value) for value in row] for row in part.iter_rows())
+    yield from ([as_text(value) for value in row] for row in table.collect().iter_rows())
 
 
 def _record_rows(path: Path) -> Iterator[list[str]]:
     records = json_records(path)
     names = list(dict.fromkeys(name for record in records for name in record))
-    _refuse_above(path, len(records) * len(names), limits.TABLE_CELLS, "cells")
+    _refuse_many(path, len(records), len(records) * len(names))
     yield names
     yield from ([as_text(record.get(name)) for name in names] for record in records)
 
@@ -219,9 +231,9 @@ def _record_rows(path: Path) -> Iterator[list[str]]:
 def json_records(path: Path) -> list[dict[str, Any]]:
     """The objects of a JSON list, or of a file with one on each line."""
     _refuse_above(path, path.stat().st_size, limits.TABLE_BYTES, "bytes")
-    _refuse_many(path, rows=(b"{",), cells=(b",",))
     try:
         text = path.read_text(encoding="utf-8-sig")
+        _refuse_many(path, text.count("{"), text.count(","))
         if text.lstrip().startswith("["):
             records = json.loads(text)
         else:

@@ -11,7 +11,8 @@ from fewlabel.cache_files import within_limit
 from fewlabel.files import PathLike, guarded
 
 if TYPE_CHECKING:
-    from fewlabel.data.listing import Source
+    from fewlabel.data.listing import Source, Sources
+    from fewlabel.data.settings import DataSettings
 
 _CHECKED_SIDE = 64  # enough to tell any two pictures apart
 
@@ -27,16 +28,21 @@ def check(
     seed: int = 0,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Look for what would spoil a result. Returns ``classes``, ``counts``, ``findings`` and ``excluded``.
+    """Look for what would spoil a result.
 
+    Returns ``classes``, ``class_counts`` (of labelled images), ``counts``, ``image_folders`` (where each table's paths
+    led), ``findings`` and ``excluded``.
     ``out`` names a CSV file for the list of the images that a run would leave out.
     """
     from fewlabel.data.listing import list_sources
     from fewlabel.data.settings import DataSettings
     from fewlabel.options import as_sources, validated
+    from fewlabel.sharing import sharing
 
     (reading,) = validated({key: value for key, value in settings.items() if value is not None}, [DataSettings])
-    listing = list_sources(as_sources(labelled, unlabelled, validation, test), reading, seed)
+    sources = as_sources(labelled, unlabelled, validation, test)
+    with sharing({}):  # so that no source is read twice
+        listing, folders = list_sources(sources, reading, seed), _image_folders(sources, reading)
     with nullcontext() if out is None else guarded(Path(out), listing.paths):
         data = listing.load(min(listing.natural_side, _CHECKED_SIDE))
         if out is not None:
@@ -44,10 +50,24 @@ def check(
     parts = {"labelled": data.labelled, "unlabelled": data.pool, "validation": data.validation, "test": data.test}
     return {
         "classes": data.classes,
+        "class_counts": {name: int((data.labelled.labels == n).sum()) for n, name in enumerate(data.classes)},
         "counts": {role: len(part) for role, part in parts.items()} | {"excluded": len(data.excluded)},
+        "image_folders": folders,
         "findings": data.findings,
         "excluded": [{"path": key, "role": role, "reason": reason} for key, role, reason in data.excluded],
     }
+
+
+def _image_folders(sources: Sources, settings: DataSettings) -> dict[str, str]:
+    from fewlabel.data.sources import open_source, path_of
+
+    named = [(source, True) for source in (*sources.labelled, sources.validation, sources.test)]
+    named += [(source, False) for source in sources.unlabelled]
+    opened = [
+        open_source(source, settings, needed) for source, needed in named if source is not None and path_of(source)
+    ]
+    tables = {path: facts for found in opened for path, facts in found.tables.items()}
+    return {str(path): facts.image_folder for path, facts in tables.items() if facts.image_folder}
 
 
 def methods() -> list[dict[str, Any]]:
