@@ -7,6 +7,7 @@ A single process imports no torch here.
 
 import atexit
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -130,6 +131,14 @@ def refuse_several(verb: str) -> None:
         raise FewlabelError(f"{verb} cannot span several processes. Start it without torchrun.")
 
 
+def gpu_count() -> int:
+    """Of the CUDA devices to deal out among processes. A driver that is too old for torch lists its cards too."""
+    import torch
+
+    with warnings.catch_warnings(action="ignore"):  # a process says why when it chooses its device
+        return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
 def _launched() -> bool:
     """A program that has made a process group of its own may call us on one rank only, so it does not count."""
     if "TORCHELASTIC_RUN_ID" not in os.environ or int(os.environ.get("WORLD_SIZE", "1")) < 2:
@@ -145,7 +154,7 @@ def _connect() -> Ranks:
         import torch
         import torch.distributed as dist
 
-        local, gpus = int(os.environ["LOCAL_RANK"]), torch.cuda.device_count()
+        local, gpus = int(os.environ["LOCAL_RANK"]), gpu_count()
         if gpus:
             torch.cuda.set_device(local % gpus)  # from now on "cuda" names this rank's own GPU
         dist.init_process_group(

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from fewlabel.cli import caching, growing, inspecting, predicting, studies, training
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.files import explained
 from fewlabel.ranks import follows
 
@@ -58,14 +58,14 @@ def _options(
 
 
 def main() -> None:
-    """A user's mistake exits with 2 and one message; so does a file that the system will not let us use."""
+    """A user's mistake exits with 2 and one message; so does a file or memory that the system will not let us use."""
     gc.set_threshold(100_000)  # importing torch makes a million lasting objects, which it would keep scanning
     atexit.register(gc.freeze)  # and once more on the way out
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's way to press Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most scripts
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with redirect_stdout(io.StringIO()) if follows() else nullcontext():
+        with naming_memory(), redirect_stdout(io.StringIO()) if follows() else nullcontext():
             app(prog_name="fewlabel")
     except FewlabelError as error:
         _fail(str(error))

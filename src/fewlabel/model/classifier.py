@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from fewlabel import ranks
 from fewlabel.augment.views import Plain, View
 from fewlabel.data.images import Images
+from fewlabel.errors import FewlabelError
 from fewlabel.model.card import Card
 from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
 from fewlabel.networks.network import Network
@@ -39,7 +40,13 @@ class Model:
     def logits(self, images: Images, view: View | None = None, number: int = 0) -> np.ndarray:
         """Uncalibrated logits ``[images, classes]``, of the plain images or of a numbered draw of a view."""
         parts = self._shared_out(self._classify, images, view or Plain(), number)
-        return np.concatenate([np.empty((0, len(self.classes)), np.float32), *parts])
+        logits = np.concatenate([np.empty((0, len(self.classes)), np.float32), *parts])
+        if self.network.engine.precision == "float16" and not np.isfinite(logits).all():
+            raise FewlabelError(
+                "The network overflows float16 on these images. Predict with --device cpu, or train with "
+                "--set dtype=float32."
+            )
+        return logits
 
     def embeddings(self, images: Images) -> np.ndarray:
         """The features that the classifier reads."""

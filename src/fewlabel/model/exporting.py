@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _OPSET = 18  # the first whose Resize smooths as Pillow does
 _TOLERANCE = 2e-3  # in probability
 _CHECKED = 5
+_MOST_BYTES = 2**31 - 2**24  # of weights. Protobuf stops at 2 GiB, and the graph needs some of that.
 
 
 class _Whole(nn.Module):
@@ -46,6 +47,12 @@ def export_onnx(model: Model, out: Path) -> float:
     """Returns the largest difference in probability that the check found."""
     import onnx
 
+    weights = [*model.trunk.state_dict().values(), *model.network.state_dict().values()]
+    if (size := 4 * sum(tensor.numel() for tensor in weights)) > _MOST_BYTES:
+        raise FewlabelError(
+            f"This model has {size / 1e9:.1f} GB of weights, and one ONNX file holds 2.1 GB at most. Use "
+            "'export --small', or train with a smaller --backbone."
+        )
     model, side = _in_float32(model), model.card.side
     with _quietly():
         program = torch.onnx.export(
@@ -71,7 +78,7 @@ def export_onnx(model: Model, out: Path) -> float:
 
 
 def _in_float32(model: Model) -> Model:
-    """A copy on the CPU. ONNX runtimes have few bfloat16 kernels."""
+    """A copy on the CPU. ONNX runtimes have few 16-bit kernels."""
     engine, stages = find_engine("cpu", "float32"), copy.deepcopy(model.trunk.stages)
     network = copy.deepcopy(model.network).cpu()
     network.engine = engine

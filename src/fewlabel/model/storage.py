@@ -7,7 +7,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.files import replacing, write_text
 from fewlabel.model.card import CARD, WEIGHTS, model_folder, read_card
 from fewlabel.model.classifier import Model
@@ -37,8 +37,9 @@ def save_model(model: Model, folder: Path) -> None:
     write_text(folder / CARD, model.card.model_dump_json(indent=2) + "\n")
 
 
+@naming_memory()
 def load_model(path: Path, device: str = "auto", own: nn.Module | None = None) -> Model:
-    """A model that was scored in bfloat16 or int8 runs in it again where the hardware has it, and else in float32."""
+    """A model runs in the precision that it was scored in where the hardware has it, and else in float32."""
     folder = model_folder(path)
     card = read_card(folder)
     fast = fast_precisions(find_engine(device).device)

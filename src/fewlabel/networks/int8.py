@@ -4,10 +4,14 @@ Each token is scaled by its own range, so no image affects another. Everything b
 """
 
 import copy
+from functools import cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from fewlabel.errors import out_of_memory
+from fewlabel.progress import say
 
 RECIPE = "oneDNN int8 1"
 """Part of the feature cache's key. Raise the number with any change to the arithmetic below."""
@@ -16,6 +20,22 @@ _PLAIN_PARENTS = {"timm.layers.attention.Attention", "timm.layers.mlp.Mlp"}  # o
 _LEAST_WIDTH = 256  # in narrower layers, the conversions cost what the product saves
 _EXAMPLE_PIXELS, _LEAST_EXAMPLES = 2**17, 3
 _MOST_NOISE = 0.15  # as a share of the variance between pictures; CLIP and DINOv2 have 0.02 to 0.04
+
+
+@cache
+@torch.no_grad()
+def kernels_work() -> bool:
+    """oneDNN's operators are private to torch, so any release may drop or change them."""
+    with torch.random.fork_rng(devices=[]):
+        layer, rows = nn.Linear(64, 16), torch.randn(4, 64)
+    try:
+        torch.testing.assert_close(Int8Linear(layer, rows)(rows), layer(rows), rtol=0, atol=0.1)
+    except Exception as error:
+        if out_of_memory(error):
+            raise
+        say(f"The int8 kernels of torch {torch.__version__} do not work as expected, so they are not used.")
+        return False
+    return True
 
 
 def int8_layers(stages: nn.Module) -> list[nn.Linear]:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewlabel.networks.devices import Engine
+from fewlabel.networks.devices import Engine, image_layout
 
 _ADAPTER_WIDTH = 32
 _BIAS_GAIN = 30.0  # a head's many weights move a logit far faster than its one bias could
@@ -37,15 +37,17 @@ class Network(nn.Module):
     scale: Tensor
     prior: Tensor
 
-    def __init__(self, stages: nn.Sequential | None, width: int, classes: int, engine: Engine) -> None:
+    def __init__(self, stages: nn.Sequential | None, width: int, classes: int, engine: Engine, row_bytes: int = 0) -> None:
         super().__init__()
+        self.row_bytes = row_bytes
+        """What the tail keeps of each image for the backward pass, or 0 if that is not known."""
         self.head_only, self.width, self.engine = stages is None, width, engine
         self.tail = Adapter(width) if stages is None else stages
         self.classifier = nn.Linear(width, classes)
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("scale", torch.ones(width))
         self.register_buffer("prior", torch.zeros(classes, width))
-        self.to(engine.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(engine.device, memory_format=image_layout(engine.device))  # type: ignore[call-overload]
 
     def prepare(self, trunk_output: Tensor) -> Tensor:
         """The inputs that methods mix and perturb: normalised pixels, cached activations or standardised features."""
@@ -55,7 +57,7 @@ class Network(nn.Module):
         if self.head_only:
             return self.tail(inputs)
         if inputs.ndim == 4:
-            inputs = inputs.contiguous(memory_format=torch.channels_last)
+            inputs = inputs.contiguous(memory_format=image_layout(inputs.device))
         with self.engine.autocast():
             pooled = self.tail(inputs)
         return self._standardised(pooled)

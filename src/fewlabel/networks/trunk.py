@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from fewlabel.errors import FewlabelError
 from fewlabel.networks import int8
 from fewlabel.networks.architecture import Architecture
-from fewlabel.networks.devices import Engine
+from fewlabel.networks.devices import Engine, image_layout
 from fewlabel.transfer import to_device
 
 
@@ -32,7 +32,7 @@ def in_fixed_batches(function: Callable[[Tensor], Tensor], rows: Tensor, batch: 
     for chunk in rows.split(batch):
         padding = chunk.new_zeros(batch - len(chunk), *chunk.shape[1:])
         padded = torch.cat([chunk, padding]) if len(padding) else chunk
-        layout = torch.channels_last if padded.ndim == 4 else torch.contiguous_format
+        layout = image_layout(padded.device) if padded.ndim == 4 else torch.contiguous_format
         results.append(function(padded.contiguous(memory_format=layout))[: len(chunk)])
     return torch.cat(results)
 
@@ -51,7 +51,9 @@ class Trunk(nn.Module):
         if engine.precision == "int8" and (stages is None or not int8.int8_layers(stages)):
             engine = replace(engine, precision="float32")
         self.architecture, self.engine = architecture, engine
-        self.stages = stages.to(engine.dtype) if stages is not None else None
+        # float16 has too little range for weights, statistics and sums, so only its products are in it.
+        self._dtype = torch.float32 if engine.precision == "float16" else engine.dtype
+        self.stages = stages.to(self._dtype) if stages is not None else None
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(getattr(architecture, name)).view(3, 1, 1), persistent=False)
         self.requires_grad_(False).eval().to(engine.device)
@@ -80,15 +82,24 @@ class Trunk(nn.Module):
             return self.normalised(images)
         stages = self._in_int8[0] if self.engine.precision == "int8" else self.stages
         limit = torch.finfo(torch.float16).max
-        output = in_fixed_batches(lambda x: stages(self.normalised(x).to(self.engine.dtype)), images, self.batch)
+        output = in_fixed_batches(lambda x: self._through(stages, self.normalised(x)), images, self.batch)
         return output.float().clamp_(-limit, limit).half()
+
+    def _through(self, stages: nn.Module, x: Tensor) -> Tensor:
+        if self.engine.precision != "float16":
+            return stages(x.to(self._dtype))
+        with self.engine.autocast():
+            output = stages(x.clone()).float()
+        if (overflowed := ~output.flatten(1).isfinite().all(1)).any():
+            output[overflowed] = stages(x)[overflowed]
+        return output
 
     @torch.no_grad()
     def blank_output(self) -> Tensor:
         """An output of the right shape for one image, at a fraction of the cost of ``forward``'s whole batch."""
         size = self.architecture.size
         blank = torch.zeros(1, 3, size, size, device=self.engine.device)
-        return blank if self.stages is None else self.stages(blank.to(self.engine.dtype))
+        return blank if self.stages is None else self.stages(blank.to(self._dtype))
 
     def for_inference(self, tail: nn.Module) -> nn.Module:
         """A tail that reads this trunk's output and is no longer trained: behind an int8 trunk, a copy in int8."""

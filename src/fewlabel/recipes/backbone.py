@@ -47,7 +47,8 @@ class Backbone:
         self.cache = FeatureCache(self.trunk)
         size = self.architecture.size
         self._frozen: dict[int, Backbone] = {}
-        vars(self).pop("_inference_tail", None)
+        for stale in "_inference_tail", "_row_bytes":
+            vars(self).pop(stale, None)
         if self._tail is not None:
             self._tail.to(self.engine.device).eval()
         try:
@@ -97,7 +98,24 @@ class Backbone:
             reinitialise(tail, seed)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            return Network(tail, self.width, classes, self.engine)
+            return Network(tail, self.width, classes, self.engine, self._row_bytes)
+
+    @cached_property
+    def _row_bytes(self) -> int:
+        """The difference between two batches, which leaves out the weights."""
+        return 0 if self._tail is None else self._kept_bytes(self._tail, 2) - self._kept_bytes(self._tail, 1)
+
+    def _kept_bytes(self, tail: nn.Module, rows: int) -> int:
+        """What a pass of this many images keeps for the backward pass."""
+        kept: dict[int, Tensor] = {}
+
+        def note(tensor: Tensor) -> None:
+            kept[tensor.untyped_storage().data_ptr()] = tensor.detach()
+
+        inputs = torch.cat([self.trunk.blank_output().float()] * rows)
+        with torch.enable_grad(), self.engine.autocast(), torch.autograd.graph.saved_tensors_hooks(note, lambda x: x):
+            tail(inputs)
+        return sum(tensor.untyped_storage().nbytes() for tensor in kept.values())
 
     @cached_property
     def zero_shot(self) -> "ZeroShot | None":

@@ -19,7 +19,7 @@ class RunSettings(TrainingSettings, frozen=True):
     preset: Literal["auto", "paper"] = Field("auto", description="paper: the published protocol")
     minutes: float = Field(DEFAULT_MINUTES, gt=0, allow_inf_nan=False, description="time budget for the whole command")
     device: str = Field("auto", description="cpu, cuda, cuda:N or mps")
-    dtype: Literal["auto", "float32", "bfloat16", "int8"] = Field(
+    dtype: Literal["auto", "float32", "bfloat16", "float16", "int8"] = Field(
         "auto", description="auto: bfloat16 where it is fast, else int8 for a frozen transformer"
     )
 

@@ -10,6 +10,7 @@ import torch
 
 from fewlabel.errors import FewlabelError, needing_extra
 from fewlabel.progress import say
+from fewlabel.ranks import gpu_count
 from fewlabel.studies.processes import Processes, in_child
 from fewlabel.studies.tasks import Failure, Task, release_shared
 
@@ -27,8 +28,8 @@ def open_engine(workers: int | None, scheduler: Any) -> Iterator[Engine]:
         stack.callback(release_shared)
         if scheduler is not None:
             yield partial(_on_dask, _client(scheduler, stack))
-        elif (count := workers or torch.cuda.device_count()) > 1:
-            environments = worker_environments(count, torch.cuda.device_count(), torch.get_num_threads())
+        elif (count := workers or gpu_count()) > 1:
+            environments = worker_environments(count, gpu_count(), torch.get_num_threads())
             yield stack.enter_context(Processes(environments))
         else:
             yield _here

@@ -114,6 +114,8 @@ def serve() -> None:
     """A worker's life. Tasks run on the main thread, where the training loop can turn a signal into a checkpoint."""
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a user's method prints must not mix with the answers
+    # On Windows, a library that looks at standard input as it loads would wait behind the thread that reads the pipe.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     tasks: SimpleQueue[Task | None] = SimpleQueue()
     busy = threading.Event()
 

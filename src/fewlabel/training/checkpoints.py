@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self
 import torch
 
 from fewlabel import ranks
+from fewlabel.errors import out_of_memory
 from fewlabel.files import replacing
 from fewlabel.progress import say
 
@@ -37,7 +38,9 @@ class Checkpoint:
         fresh = copy.deepcopy(self._state())
         try:
             self._load(saved)
-        except (RuntimeError, KeyError, ValueError):
+        except (RuntimeError, KeyError, ValueError) as error:
+            if out_of_memory(error):
+                raise
             say(f"The checkpoint {self.path} is from another release, so this part of the run starts again.")
             self._load(fresh)
             return 0
@@ -55,7 +58,9 @@ class Checkpoint:
             return None
         try:
             return torch.load(self.path, map_location="cpu", weights_only=True)
-        except Exception:  # torch raises errors of many types on a damaged file
+        except Exception as error:  # torch raises errors of many types on a damaged file
+            if out_of_memory(error):
+                raise
             say(f"The checkpoint {self.path} is damaged, so this part of the run starts again.")
             return None
 

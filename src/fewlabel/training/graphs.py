@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from fewlabel.algorithms.step import generator_restored
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, out_of_memory
 from fewlabel.networks.network import Network
 from fewlabel.progress import say
 from fewlabel.training.layers import Layers
@@ -47,7 +47,10 @@ class Graphs:
     def compile(self) -> None:
         """From now on record compiled passes. They round differently, so none may wait: resuming would change it."""
         say("Compiling the network, which takes about a minute.")
-        self._compute, self._sightings = torch.compile(Network.features, dynamic=False), 0
+        try:
+            self._compute, self._sightings = torch.compile(Network.features, dynamic=False), 0
+        except RuntimeError as error:  # as on a Python that is newer than the compiler
+            say(f"The network cannot be compiled, so it trains more slowly: {error}")
         self._before, self._now = {}, {}
 
     def __call__(self, layers: Layers, inputs: Tensor) -> Tensor:
@@ -81,9 +84,9 @@ class Graphs:
         try:
             with _compiler_settings() if compiled else nullcontext():
                 return _Recording(layers, self._compute, inputs)
-        except torch.OutOfMemoryError:
-            raise
-        except RuntimeError as error:
+        except Exception as error:  # of any type, since the compiler's settings are private to torch
+            if out_of_memory(error):
+                raise
             cause = str(error).strip().partition("\n")[0]
             say(f"The network cannot be {'compiled' if compiled else 'recorded'}, so it trains more slowly: {cause}")
             self._compute, self._stopped = Network.features, self._stopped or not compiled

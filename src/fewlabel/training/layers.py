@@ -19,7 +19,8 @@ class Layers:
         self.familiar = all(type(module).__module__.partition(".")[0] in _LIBRARIES for module in modules)
         """Whether no layer is of a user's class, whose Python might count calls or draw numbers of its own."""
         self._switches = [(vars(module), name) for module in modules for name in _SWITCHES if name in vars(module)]
-        self._hooks = [vars(module)[name] for module in modules for name in _HOOKS]
+        # These are private to torch. Without them we must assume hooks, and so record no graphs.
+        self._hooks = [getattr(module, name, True) for module in modules for name in _HOOKS]
 
     @property
     def hooked(self) -> bool:

@@ -13,23 +13,18 @@ from fewlabel import ranks
 from fewlabel.algorithms.base import Method
 from fewlabel.algorithms.step import Batch, Feed, Role, Step, generator_restored, seed_generators
 from fewlabel.draws import derive_seed, generator
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import naming_memory, out_of_memory
 from fewlabel.networks import sharding
 from fewlabel.networks.network import Network
-from fewlabel.progress import bar, say
+from fewlabel.progress import bar
 from fewlabel.training.ahead import ViewsAhead
-from fewlabel.training.checkpoints import Checkpoint, Interrupts
+from fewlabel.training.checkpoints import Checkpoint, Interrupts, Stateful
 from fewlabel.training.graphs import SIGHTINGS
 from fewlabel.training.history import History, diverged
-from fewlabel.training.optimiser import WeightAverage, build_optimiser, set_learning_rate
+from fewlabel.training.optimiser import WeightAverage, build_optimiser, build_scaler, set_learning_rate
 from fewlabel.training.passes import COMPILING_REPAYS, GRAPHS_REPAY, SETTLED, Passes
 from fewlabel.training.settings import TrainingSettings
 from fewlabel.transfer import to_device
-
-_OUT_OF_MEMORY = (
-    "The GPU has too little free memory for this training. Give a smaller --batch-size, --size or --backbone, or train "
-    "less of it with --tune last:N or --tune head."
-)
 
 
 class Trainer:
@@ -40,7 +35,7 @@ class Trainer:
     ) -> None:
         self.network, self.method = network.train(), method.to(network.engine.device).train()
         self.feed, self.labels, self.settings = feed, labels, settings
-        self.optimiser = build_optimiser(network, method, settings)
+        self.optimiser, self.scaler = build_optimiser(network, method, settings), build_scaler(network)
         self.average = WeightAverage(network, settings.ema_decay)
         self.history = History(settings.steps, method.task.classes)
         self.ranks, self._owns_adapter = ranks.current(), method.owns_adapter
@@ -71,6 +66,7 @@ class Trainer:
             compute=self.passes,
         )
 
+    @naming_memory()
     def step(self, number: int, skip_rejected: bool = True) -> None:
         """Without ``skip_rejected`` it takes as long as a step can, which is what a time budget must know."""
         repeatable, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True  # at no cost
@@ -79,11 +75,11 @@ class Trainer:
             if self.ranks.size > 1:
                 self._agree()
             set_learning_rate(self.optimiser, self.settings, number)
-            self.optimiser.step()
-        except torch.OutOfMemoryError:
-            raise FewlabelError(_OUT_OF_MEMORY) from None
+            self.scaler.step(self.optimiser)
+            self.scaler.update()
         finally:
             torch.backends.cudnn.deterministic = repeatable
+        self.passes.report()
         self.average.update(number)
         self.history.record(step, loss)
 
@@ -94,7 +90,7 @@ class Trainer:
             seed_generators(self.network.engine.device, derive_seed(self.settings.seed, number, "dropout"))
         self.optimiser.zero_grad()
         loss = self.method(step)
-        loss.backward()
+        self.scaler.scale(loss).backward()
         return step, loss
 
     def _gradients_within_memory(self, number: int, skip_rejected: bool) -> tuple[Step, Tensor]:
@@ -102,23 +98,16 @@ class Trainer:
         if self.network.head_only or self.ranks.size > 1:  # the other ranks could not know to start again
             return self._gradients(number, skip_rejected)
         before = {name: buffer.clone() for name, buffer in self.method.named_buffers()}
-        micro_batch = self.passes.micro_batch
         while True:
             try:
-                result = self._gradients(number, skip_rejected)
-                break
-            except torch.OutOfMemoryError:
+                return self._gradients(number, skip_rejected)
+            except Exception as error:
                 self.ahead = None
-                if not self.passes.economise():
+                if not (out_of_memory(error) and self.passes.economise()):
                     raise
             self.average.restore_buffers()
             for name, buffer in before.items():
                 self.method.get_buffer(name).copy_(buffer)
-        if self.passes.micro_batch != micro_batch:
-            say(
-                f"A whole batch does not fit the GPU's memory, so it is run {self.passes.micro_batch} images at a time."
-            )
-        return result
 
     def _agree(self) -> None:
         """Average the ranks' gradients, and their batch norm statistics, which each took from its own rows."""
@@ -138,10 +127,9 @@ def fit(
     """Train, resuming from ``checkpoint`` if it exists. Returns the weight average, which is the model to keep."""
     trainer = Trainer(network, method, feed, labels, settings)
     average, history = trainer.average.network, trainer.history
-    saver = Checkpoint(
-        checkpoint,
-        {"network": network, "method": method, "optimiser": trainer.optimiser, "average": average, "history": history},
-    )
+    parts: dict[str, Stateful] = {"network": network, "method": method, "optimiser": trainer.optimiser}
+    parts |= {"scaler": trainer.scaler} if trainer.scaler.is_enabled() else {}
+    saver = Checkpoint(checkpoint, parts | {"average": average, "history": history})
     done = saver.restore()
     with generator_restored(network.engine.device), Interrupts() as interrupts, ExitStack() as later:
         for number in range(done, settings.steps):

@@ -13,7 +13,7 @@ from fewlabel.training.settings import TrainingSettings
 
 
 def build_optimiser(network: Network, method: Method, settings: TrainingSettings) -> torch.optim.Optimizer:
-    """One fused optimiser. Biases and norm scales, known by their rank, are not decayed."""
+    """One optimiser. Biases and norm scales, known by their rank, are not decayed."""
     stages = [network.tail] if network.head_only else list(network.tail.children())
     rates = [(stage, settings.layer_decay ** (len(stages) - 1 - depth)) for depth, stage in enumerate(stages)]
     # The ridge penalty of a head on frozen features would flatten a method's own heads, and the adapter under them.
@@ -26,10 +26,23 @@ def build_optimiser(network: Network, method: Method, settings: TrainingSettings
             decayed = parameter.ndim > 1 and module not in undecayed
             groups.setdefault((rate, settings.weight_decay * decayed), []).append(parameter)
     listed = [{"params": members, "rate": rate, "weight_decay": decay} for (rate, decay), members in groups.items()]
-    options: dict[str, Any] = {"lr": settings.learning_rate, "fused": True}
+    # If float16 overflows in the first step, fused SGD skips it and is left with unset memory for its momentum.
+    options: dict[str, Any] = {"lr": settings.learning_rate, "fused": None if _scales_loss(network) else True}
     if settings.optimiser == "sgd":
         return torch.optim.SGD(listed, momentum=0.9, nesterov=True, **options)
     return (torch.optim.Adam if settings.optimiser == "adam" else torch.optim.AdamW)(listed, **options)
+
+
+def build_scaler(network: Network) -> torch.amp.GradScaler:
+    """Keeps float16's small gradients from vanishing. In other precisions it does nothing.
+
+    A step that overflows is skipped, so the scale starts lower than is usual: some trainings have only 20 steps.
+    """
+    return torch.amp.GradScaler(network.engine.device.type, 2.0**10, growth_interval=200, enabled=_scales_loss(network))
+
+
+def _scales_loss(network: Network) -> bool:
+    return network.engine.precision == "float16" and not network.head_only
 
 
 def set_learning_rate(optimiser: torch.optim.Optimizer, settings: TrainingSettings, step: int) -> None:

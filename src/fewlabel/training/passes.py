@@ -1,6 +1,7 @@
 """How a training runs its passes: in the fastest way that the device, its memory and the number of steps allow."""
 
 import itertools
+import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 
@@ -10,7 +11,9 @@ from torch.utils.checkpoint import checkpoint
 
 from fewlabel.algorithms.base import Method
 from fewlabel.errors import FewlabelError
+from fewlabel.networks.devices import memory_of
 from fewlabel.networks.network import Network
+from fewlabel.progress import say
 from fewlabel.training.convolutions import can_shorten, shortened
 from fewlabel.training.graphs import Graphs
 from fewlabel.training.layers import Layers
@@ -32,9 +35,11 @@ class Passes:
         launch = _launch(self._layers[networks[0]], method, settings)
         self.graphs, self._to_compile = None if launch == "eager" else Graphs(), launch == "compiled"
         self.micro_batch: int | None = None
-        self._largest = 0
+        self._largest = self._kept = self._piece = self._reported = 0
+        self._room = _rows_that_fit(networks[0])
 
     def begin(self, number: int) -> None:
+        self._kept = self._piece = 0
         if self.graphs is None:
             return
         self.graphs.next_step()
@@ -46,9 +51,18 @@ class Passes:
         if network.head_only:
             return network.features(inputs)
         self._largest = max(self._largest, len(inputs))
-        if self.micro_batch is not None:
-            return self._in_micro_batches(network, inputs, -(-len(inputs) // self.micro_batch))
+        kept = self._kept + len(inputs) * torch.is_grad_enabled()
+        if self.micro_batch is not None or kept > self._room:
+            self._piece = min(self.micro_batch or self._room, max(self._room // 4, _SMALLEST_MICRO_BATCH))
+            return self._in_micro_batches(network, inputs, -(-len(inputs) // self._piece))
+        self._kept = kept
         return self.graphs(self._layers[network], inputs) if self.graphs else self._features(network, inputs)
+
+    def report(self) -> None:
+        """After a step: say so if it needed micro-batches of a new size."""
+        if self._piece not in (0, self._reported):
+            self._reported = self._piece
+            say(f"A whole batch does not fit into memory, so it is run {self._piece} images at a time.")
 
     def _features(self, network: Network, inputs: Tensor) -> Tensor:
         with shortened(self._convolutions.get(network, []) if network.engine.dtype == torch.float32 else []):
@@ -77,8 +91,20 @@ class Passes:
         graphs, self.graphs = self.graphs, None
         if graphs is not None and graphs.recordings:
             return True
-        self.micro_batch = -(-(self.micro_batch or self._largest) // 2)
+        self.micro_batch = -(-(self._piece or self.micro_batch or self._largest) // 2)
         return self.micro_batch >= _SMALLEST_MICRO_BATCH
+
+
+def _rows_that_fit(network: Network) -> int:
+    """How many images' activations a step may keep. One micro-batch, of a quarter as many, comes on top.
+
+    Waiting for an allocation to fail is not enough: a Mac or Windows would swap first, and Linux would kill the run.
+    """
+    if not network.row_bytes:
+        return sys.maxsize
+    state = 5 * sum(weight.nbytes for weight in network.parameters())  # with gradients, the average and Adam's two
+    room = 3 * memory_of(network.engine.device) // 4 - state
+    return max(room // network.row_bytes, _SMALLEST_MICRO_BATCH)
 
 
 def _launch(layers: Layers, method: Method, settings: TrainingSettings) -> str:
