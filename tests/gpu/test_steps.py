@@ -76,7 +76,9 @@ def test_a_method_trains_as_on_the_cpu(name, tune):
 
 
 @every_method
-@pytest.mark.parametrize(("tune", "precision"), [("scratch", "float32"), ("last:1", "bfloat16")])
+@pytest.mark.parametrize(
+    ("tune", "precision"), [("scratch", "float32"), ("last:1", "bfloat16"), ("scratch", "float16")]
+)
 def test_graphs_change_nothing(name, tune, precision):
     """The split pass changes its batch norm's mode in step 20."""
     settings = {"steps": 25, "dropout": 0.2, "precision": precision}

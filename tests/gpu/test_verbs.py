@@ -30,10 +30,12 @@ def weights_folder(folder, name):
     ("backbone", "tune"),
     [("tiny", "scratch"), ("test_resnet", "all"), *[("test_vit", tune) for tune in ("head", "last:2", "all")]],
 )
-def test_a_model_that_a_gpu_trained_predicts_alike_on_a_cpu(backbone, tune, tmp_path, tmp_path_factory, capsys):
+@pytest.mark.parametrize("dtype", ["auto", "float16"])
+def test_a_model_that_a_gpu_trained_predicts_alike_on_a_cpu(backbone, tune, dtype, tmp_path, tmp_path_factory, capsys):
     if backbone != "tiny":
         backbone = weights_folder(tmp_path_factory.mktemp("weights"), backbone)
     options = {"backbone": backbone, "tune": tune, "size": 32, "steps": 100, "batch_size": 8, "learning_rate": 0.003}
+    options["dtype"] = dtype
     result = fewlabel.train(
         shapes(60), labels_per_class=30, test=shapes(20, 1), method="fixmatch", out=tmp_path / "run", **options
     )
@@ -44,6 +46,17 @@ def test_a_model_that_a_gpu_trained_predicts_alike_on_a_cpu(backbone, tune, tmp_
         for rows in (fewlabel.predict(tmp_path / "run", shapes(20, 1)[0], device=device) for device in ("cuda", "cpu"))
     )
     assert np.abs(on_gpu - on_cpu).mean() < 0.03
+
+
+def test_running_out_of_memory_outside_a_step_is_named(tmp_path):
+    fewlabel.train(shapes(4), out=tmp_path / "run", backbone="tiny", size=224, steps=2, device="cpu")
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(1e-6)
+    try:
+        with pytest.raises(fewlabel.FewlabelError, match="memory"):
+            fewlabel.predict(tmp_path / "run", shapes(4)[0], device="cuda")
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
 
 
 def test_labels_grow(tmp_path):

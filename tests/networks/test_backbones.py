@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from fewlabel import FewlabelError
-from fewlabel.networks import weights
+from fewlabel.networks import stages
 from fewlabel.networks.architecture import Architecture
 from fewlabel.networks.backbones import build_stages, describe, pretrained_weights
 from fewlabel.networks.devices import find_engine
@@ -50,10 +50,10 @@ def test_a_folder_of_timm_weights_is_a_backbone(tmp_path):
     model = timm.create_model("test_resnet").eval()
     save_file(model.state_dict(), tmp_path / "model.safetensors")
     (tmp_path / "config.json").write_text(json.dumps({"architecture": "test_resnet"}))
-    stages = build_stages(describe(str(tmp_path), 32, 32), pretrained_weights(str(tmp_path)))
+    built = build_stages(describe(str(tmp_path), 32, 32), pretrained_weights(str(tmp_path)))
     images = torch.randn(2, 3, 32, 32)
     model.reset_classifier(0)
-    assert torch.allclose(nn.Sequential(*stages)(images), model(images), atol=1e-5)
+    assert torch.allclose(nn.Sequential(*built)(images), model(images), atol=1e-5)
 
 
 def test_weights_that_leave_a_layer_out_are_refused(tmp_path):
@@ -75,23 +75,47 @@ def test_small_images_are_stretched_as_pillow_does_unless_a_saved_model_says_oth
         assert bool((stretched.permute(1, 2, 0) - expected).abs().max() < 1.5) == alike
 
 
-def test_openai_clip_gets_the_activation_it_was_trained_with():
-    assert "quickgelu" in describe("timm/vit_base_patch32_clip_224.openai", 128, 48).name
+def test_a_run_folder_does_not_hide_the_backbone_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "resnet18", "weights":
+        (tmp_path / name).mkdir()
+    assert describe("resnet18", None, 48).name == "resnet18"
+    with pytest.raises(FewlabelError, match="no folder of timm weights"):
+        describe("weights", None, 48)
+
+
+@pytest.mark.parametrize(("name", "size"), [("eca_botnext26ts_256", 256), ("vit_tiny_patch16_384", 224)])
+def test_a_large_input_shrinks_only_if_the_weights_can_follow(name, size):
+    assert describe(name, None, 48).size == size
+
+
+def test_a_size_that_the_weights_cannot_take_is_refused(tmp_path):
+    save_file(timm.create_model("eca_botnext26ts_256").state_dict(), file := tmp_path / "model.safetensors")
+    with pytest.raises(FewlabelError, match=r"224 px.*--size"):
+        build_stages(describe("eca_botnext26ts_256", 224, 48), file)
+
+
+def test_a_transformer_is_still_cut_after_timm_changes_its_private_parts(monkeypatch):
+    model, images = timm.create_model("test_vit", num_classes=0, img_size=32).eval(), torch.randn(3, 3, 32, 32)
+    names = list(nn.Sequential(*stages_of(model, 32)).state_dict())
+    model.gain, model.new_dropout, kind = 2.0, nn.Dropout(), type(model)
+    monkeypatch.setattr(kind, "_embed", kind._pos_embed, raising=False)
+    monkeypatch.setattr(kind, "_pos_embed", lambda self, x: self.new_dropout(self._embed(x * self.gain)))
+    monkeypatch.setattr(stages._ClassTokenBlock, "_for_one_query", lambda self, x: self.block.renamed(x))
+    divided = nn.Sequential(*stages_of(model.eval(), 32))
+    assert list(divided.state_dict()) == names
+    assert torch.allclose(divided(images), model(images), atol=1e-5)
+
+
+def test_a_model_that_cannot_be_divided_stays_whole(monkeypatch):
+    model = timm.create_model("test_vit", num_classes=0, img_size=32)
+    monkeypatch.setattr(stages, "_TransformerStem", lambda model: model.renamed)
+    assert stages_of(model, 32) == [model]
 
 
 def test_a_misspelt_backbone_is_answered_with_close_names():
     with pytest.raises(FewlabelError, match="Close names: resnet18"):
         describe("resnt18", None, 48)
-
-
-def test_a_failed_download_names_the_ways_out(monkeypatch):
-    def offline(*_):
-        raise ConnectionError
-
-    monkeypatch.setattr(weights, "try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr(weights, "hf_hub_download", offline)
-    with pytest.raises(FewlabelError, match=r"Could not download .*resnet18.*--tune scratch"):
-        pretrained_weights("resnet18")
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,10 @@ import pytest
 import timm
 import torch
 from safetensors.numpy import load_file
-from safetensors.torch import save_file
 from shapes import CLASSES, shapes
 
 import fewlabel
 from fewlabel.data.listing import Counts, list_sources
-from fewlabel.networks.positions import centre_positions
 from fewlabel.recipes import choosing
 from fewlabel.recipes.request import make_request
 
@@ -96,11 +94,3 @@ def test_auto_tunes_faces_where_time_and_pool_allow(monkeypatch, faces, pool, se
     vars(listing).pop("counts", None)
     chosen = choosing.choose_backbone(settings, listing, 5000, seconds, may_tune)
     assert (chosen.run.tune, chosen.run.size, chosen.method.taught) == (tune, size, tune != "head")
-
-
-def test_a_smaller_input_gets_the_middle_of_the_trained_positions(tmp_path):
-
-    save_file({"visual.positional_embedding": torch.arange(17.0)[:, None]}, tmp_path / "weights")
-    stem = torch.nn.ParameterDict({"pos_embed": torch.zeros(1, 5, 1)})
-    centre_positions(stem, tmp_path / "weights")
-    assert stem["pos_embed"].flatten().tolist() == [0, 6, 7, 10, 11]

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -7,8 +8,7 @@ import fewlabel
 from fewlabel.cache_files import PARTS, cached_files, trim
 from fewlabel.cli import app
 from fewlabel.errors import FewlabelError
-from fewlabel.networks import weights
-from fewlabel.studies import downloads
+from fewlabel.networks import families
 
 
 @pytest.fixture
@@ -68,10 +68,9 @@ def test_the_limit_drops_the_least_recently_used(cache, train, monkeypatch):
 
 
 def test_download_fetches_what_a_study_needs_at_its_scale(monkeypatch):
-    for module in weights, downloads:
-        monkeypatch.setattr(module, "hub_file", lambda repository, file: f"{repository}/{file}")
+    monkeypatch.setattr(families, "hub_file", lambda repository, file, *_: Path(repository, file))
     clip = "timm/vit_base_patch32_clip_224.openai"
-    needed = [f"{clip}/open_clip_model.safetensors", f"{clip}/open_clip_config.json"]
+    needed = [str(Path(clip, name)) for name in ("open_clip_model.safetensors", "open_clip_config.json")]
     assert fewlabel.cache("download", "fer-table-8")["files"] == needed
     assert fewlabel.cache("download", "fer-table-8", scale="paper")["files"] == []
     assert set(needed) < set(fewlabel.cache("download", "auto")["files"])

@@ -3,10 +3,12 @@
 import csv
 import os
 import signal
+import stat
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psutil
 import pytest
@@ -14,6 +16,7 @@ import tomli_w
 
 import fewlabel
 from fewlabel.studies.engines import worker_environments
+from fewlabel.studies.processes import Processes
 
 # Labels-only training that notes each run's start, and that dawdles at one step of seed 1 while a file exists.
 METHOD = """
@@ -129,3 +132,9 @@ def test_each_worker_gets_a_gpu_and_its_share_of_the_cores(monkeypatch):
     environments = worker_environments(3, gpus=2, threads=12)
     assert [environment["CUDA_VISIBLE_DEVICES"] for environment in environments] == ["4", "6", "4"]
     assert worker_environments(2, gpus=0, threads=12) == [{"OMP_NUM_THREADS": "6"}] * 2
+
+
+def test_a_workers_standard_input_is_not_the_pipe_that_its_thread_waits_on():
+    with Processes([{}]) as processes:
+        ((_, status),) = processes([partial(os.fstat, 0)])
+    assert stat.S_ISCHR(status.st_mode)

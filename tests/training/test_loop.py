@@ -9,7 +9,7 @@ from methods import toys
 
 from fewlabel.augment.views import Weak
 from fewlabel.errors import FewlabelError
-from fewlabel.training import checkpoints
+from fewlabel.training import checkpoints, passes
 from fewlabel.training.ahead import ViewsAhead
 from fewlabel.training.loop import Trainer, batch_rows, fit
 
@@ -149,12 +149,12 @@ def test_views_made_ahead_are_those_made_step_by_step(name, tune, settings):
     ]
 
 
-def short_of_memory(name, rows, **settings):
+def short_of_memory(name, rows, error=torch.OutOfMemoryError, **settings):
     """A trainer whose network runs out of memory, late in the pass, on more than that many rows with gradient."""
 
     def check(_, inputs):
         if len(inputs[0]) > rows and torch.is_grad_enabled():
-            raise torch.OutOfMemoryError
+            raise error
 
     trainer = Trainer(*toys.parts(name, sure=True, learning_rate=0.003, batch_size=10, **settings))
     trainer.network.tail[-1].register_forward_pre_hook(check)
@@ -166,6 +166,73 @@ def test_micro_batches_give_the_same_training(name, settings):
     pieced, whole = (stepped(short_of_memory(name, rows, batch_norm=False, **settings)) for rows in (6, 999))
     assert (pieced.passes.micro_batch, whole.passes.micro_batch) == (5, None)
     torch.testing.assert_close(state(pieced), state(whole), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        RuntimeError("MPS backend out of memory (MPS allocated: 8.89 GB, other allocations: 172.98 MB"),
+        RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 1233125376 bytes."),
+        MemoryError(),
+    ],
+    ids=["mps", "cpu", "python"],
+)
+def test_every_device_falls_back_to_micro_batches(error):
+    assert stepped(short_of_memory("supervised", 6, error)).passes.micro_batch == 5
+
+
+def test_other_errors_are_not_taken_for_a_lack_of_memory():
+    with pytest.raises(RuntimeError, match="shapes"):
+        stepped(short_of_memory("supervised", 6, RuntimeError("shapes cannot be multiplied")))
+
+
+def test_a_step_keeps_no_more_than_the_memory_holds_before_any_allocation_fails(monkeypatch):
+    def trained(memory):
+        monkeypatch.setattr(passes, "memory_of", lambda _: memory)
+        parts, sizes = toys.parts("softmatch", sure=True, learning_rate=0.003, batch_size=10, batch_norm=False), []
+        parts[0].row_bytes = 10**6
+        parts[0].tail.register_forward_pre_hook(lambda _, x: sizes.append(len(x[0]) * torch.is_grad_enabled()))
+        return state(stepped(Trainer(*parts))), max(sizes)
+
+    (pieced, piece), (whole, batch) = trained(44 * 10**6), trained(10**9)
+    assert (piece, batch) == (8, 80)
+    torch.testing.assert_close(pieced, whole, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("tune", toys.INPUTS)
+def test_float16_learns(tune):
+    trainer = toys.trained("fixmatch", tune, precision="float16", steps=40, optimiser="adam", learning_rate=0.02)
+    assert toys.accuracy(trainer) >= 0.9
+
+
+def test_float16_keeps_small_gradients():
+    def gradient(precision):
+        parts = toys.parts("supervised", precision=precision)
+        parts[1].register_forward_hook(lambda _, inputs, loss: loss * 1e-5)
+        (trainer := Trainer(*parts)).step(0)
+        return trainer.network.tail[0][0].weight.grad
+
+    assert (gradient("float16") - gradient("float32")).norm() < 0.05 * gradient("float32").norm()
+
+
+def test_float16_skips_steps_that_overflow_and_resumes_with_its_scale(tmp_path):
+    def parts():
+        made = toys.parts("supervised", precision="float16", steps=12, learning_rate=1e-5)
+        made[1].register_forward_hook(lambda _, inputs, loss: loss * 1e4)
+        return made
+
+    with toys.signal_in_step(6), pytest.raises(KeyboardInterrupt):
+        fit(*parts(), tmp_path / "state")
+    assert torch.load(tmp_path / "state")["scaler"]["scale"] < 2**10
+    resumed = weights(fit(*parts(), tmp_path / "state")[0])
+    assert torch.equal(resumed, weights(fit(*parts())[0]))
+    assert not torch.allclose(resumed, weights(parts()[0]))
+
+
+def test_a_checkpoint_that_does_not_fit_into_memory_is_not_called_damaged(tmp_path):
+    fit(*toys.parts("supervised"), tmp_path / "state")
+    with mock.patch.object(torch, "load", side_effect=MemoryError), pytest.raises(MemoryError):
+        fit(*toys.parts("supervised"), tmp_path / "state")
 
 
 def test_batch_norm_counts_each_micro_batch_once_and_no_failed_pass():
@@ -181,3 +248,12 @@ def test_no_memory_for_any_micro_batch_is_reported():
 def test_graphs_are_refused_without_cuda():
     with pytest.raises(FewlabelError, match="needs a CUDA device"):
         Trainer(*toys.parts("supervised", launch="graphs"))
+
+
+@pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no Apple GPU")
+@pytest.mark.parametrize("tune", toys.INPUTS)
+def test_apples_gpu_trains_as_the_cpu_does_and_learns_in_float16(tune):
+    on_gpu, on_cpu = (toys.trained("supervised", tune, device=device).network for device in ("mps", "cpu"))
+    torch.testing.assert_close(weights(on_gpu).cpu(), weights(on_cpu), rtol=1e-2, atol=1e-2)
+    settings = {"device": "mps", "precision": "float16", "steps": 40, "optimiser": "adam", "learning_rate": 0.02}
+    assert toys.accuracy(toys.trained("fixmatch", tune, **settings)) >= 0.9

@@ -41,6 +41,14 @@ def test_the_file_predicts_as_the_run_does_in_any_batch(folder):
     assert scores[0]["confusion"] == scores[1]["confusion"]
 
 
+def test_a_model_too_large_for_one_file_is_refused_before_the_work(folder, monkeypatch):
+    monkeypatch.setattr(exporting, "_MOST_BYTES", 1000)
+    monkeypatch.delattr("torch.onnx.export")
+    with pytest.raises(FewlabelError, match=r"GB at most.*--small"):
+        fewlabel.export(folder / "run", out=folder / "large.onnx")
+    assert not (folder / "large.onnx").exists()
+
+
 def test_the_file_names_no_folder_of_this_machine(folder):
     content = (folder / "model.onnx").read_bytes()
     assert b"site-packages" not in content

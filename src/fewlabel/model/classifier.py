@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from fewlabel import ranks
 from fewlabel.augment.views import Plain, View
 from fewlabel.data.images import Images
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.model.card import Card
 from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
 from fewlabel.networks.network import Network
@@ -37,6 +37,7 @@ class Model:
     def probabilities(self, images: Images) -> np.ndarray:
         return (torch.from_numpy(self.logits(images)).double() / self.card.temperature).softmax(1).numpy()
 
+    @naming_memory()
     def logits(self, images: Images, view: View | None = None, number: int = 0) -> np.ndarray:
         """Uncalibrated logits ``[images, classes]``, of the plain images or of a numbered draw of a view."""
         parts = self._shared_out(self._classify, images, view or Plain(), number)

@@ -2,9 +2,11 @@
 
 import copy
 import json
+import warnings
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
@@ -14,33 +16,76 @@ from fewlabel.errors import FewlabelError
 from fewlabel.networks.architecture import Architecture
 from fewlabel.networks.small import SMALL_BACKBONES
 
+if TYPE_CHECKING:
+    from fewlabel.networks.families import Family
+
+_USUAL_SIZE = 224  # larger inputs cost far more than they gain
 OWN_MODULE = "own"
 """The name under which a user's ``nn.Module`` is recorded."""
 
 
 def describe(backbone: str, size: int | None, natural_side: int) -> Architecture:
-    """Look a backbone up. Without a ``size``, ours take the images' own and timm's the one they were trained at."""
+    """Look a backbone up. Without a ``size``, ours take the images' own and timm's 224 px, or their own if need be."""
     if backbone in SMALL_BACKBONES or backbone == OWN_MODULE:
         size = size or (
             32 if backbone == "lenet5" else min(max(natural_side, 16), 224 if backbone == OWN_MODULE else 64)
         )
         return Architecture(name=backbone, size=size)
-    from fewlabel.networks.weights import timm_config  # importing timm takes a second
+    saved = _folder_config(Path(backbone)) if is_weights_folder(backbone) else {}
+    family = find_family(backbone)
+    assert family is not None
+    config = family.config.to_dict() | saved.get("pretrained_cfg", {})
 
-    if Path(backbone).is_dir():
-        saved = _folder_config(Path(backbone))
-        config = timm_config(saved["architecture"]).to_dict() | saved.get("pretrained_cfg", {})
-        name, arguments = saved["architecture"], saved.get("model_args", {})
-    else:
-        config = timm_config(backbone).to_dict()
-        name, arguments = config["architecture"], {}
-    size = size or min(config["input_size"][-1], 224)
-    if config["fixed_input_size"]:
-        arguments = arguments | {"img_size": size}
-    # Pillow's kernel gives DINOv2 a point of accuracy on small images. CLIP's recipe was tuned with torch's.
-    stretch: Any = None if "_clip_" in name else "pillow"
-    mean, std = config["mean"], config["std"]
-    return Architecture(name=name, arguments=arguments, size=size, stretch=stretch, mean=mean, std=std)
+    def at(size: int) -> Architecture:
+        arguments = saved.get("model_args", {}) | ({"img_size": size} if config["fixed_input_size"] else {})
+        statistics = {"mean": config["mean"], "std": config["std"]}
+        return Architecture(
+            name=family.architecture, arguments=arguments, size=size, stretch=family.stretch, **statistics
+        )
+
+    trained = config["input_size"][-1]
+    if size or trained <= _USUAL_SIZE:
+        return at(size or trained)
+    usual = at(_USUAL_SIZE)
+    return usual if not config["fixed_input_size"] or _can_shrink(at(trained), usual) else at(trained)
+
+
+def _can_shrink(trained: Architecture, smaller: Architecture) -> bool:
+    """Whether timm can fit the weights of one size to another. It is tried on tensors that have shapes only."""
+    try:
+        with torch.device("meta"), warnings.catch_warnings(action="ignore"):  # that nothing is copied
+            model = _timm_model(smaller, {"state_dict": _timm_model(trained).state_dict()})
+            model.eval()(torch.zeros(1, 3, smaller.size, smaller.size))
+    except (RuntimeError, AssertionError, ValueError):
+        return False
+    return True
+
+
+def is_weights_folder(backbone: str) -> bool:
+    """A folder that merely has a backbone's name, as a run's may, does not hide that backbone."""
+    if backbone in SMALL_BACKBONES or backbone == OWN_MODULE or not Path(backbone).is_dir():
+        return False
+    import timm
+
+    return (Path(backbone) / "config.json").exists() or not timm.is_model(backbone.removeprefix("timm/"))
+
+
+def find_family(backbone: str) -> "Family | None":
+    """Ours and the user's own module have none."""
+    if backbone in SMALL_BACKBONES or backbone == OWN_MODULE:
+        return None
+    import timm  # which takes a second
+
+    from fewlabel.networks.families import family_of
+
+    if not is_weights_folder(backbone):
+        return family_of(backbone)
+    saved = _folder_config(Path(backbone))
+    tagged = f"{saved['architecture']}.{saved.get('pretrained_cfg', {}).get('tag')}"
+    if tagged in timm.list_pretrained():
+        return family_of(tagged)
+    family = family_of(saved["architecture"])
+    return replace(family, config=replace(family.config, notes=None))  # which are about other weights
 
 
 def _folder_config(folder: Path) -> dict[str, Any]:
@@ -57,12 +102,8 @@ def _folder_config(folder: Path) -> dict[str, Any]:
 
 def pretrained_weights(backbone: str) -> Path | None:
     """The weights file of a backbone, downloaded if need be. Ours and the user's own module have none."""
-    if backbone in SMALL_BACKBONES or backbone == OWN_MODULE:
-        return None
-    if not Path(backbone).is_dir():
-        from fewlabel.networks.weights import weights_file
-
-        return weights_file(backbone)
+    if not is_weights_folder(backbone):
+        return family.weights() if (family := find_family(backbone)) else None
     if not (file := Path(backbone) / "model.safetensors").is_file():
         raise FewlabelError(f"The weights folder {backbone} has no model.safetensors.")
     return file
@@ -88,7 +129,7 @@ def unfilled_stages(architecture: Architecture, own: nn.Module | None, divided: 
     from fewlabel.networks.stages import divide
 
     with torch.random.fork_rng(devices=[]), undrawn():
-        model = _timm_model(architecture, None)
+        model = _timm_model(architecture)
     return divide(model) if divided else [model]
 
 
@@ -105,17 +146,27 @@ def _own_stages(own: nn.Module | None) -> list[nn.Module]:
 def _timm_stages(architecture: Architecture, weights: Path | None) -> list[nn.Module]:
     from fewlabel.networks.stages import stages_of
 
-    with undrawn() if weights else nullcontext():
-        model = _timm_model(architecture, weights)
-    if missing := [name for name, values in model.named_parameters() if values.flatten()[:1].isnan().any()]:
-        raise FewlabelError(f"{weights} does not fit {architecture.name}: it has no values for {missing[0]}.")
     try:
+        with undrawn() if weights else nullcontext():
+            model = _timm_model(architecture, _source_of(weights) if weights else None)
+        if missing := [name for name, values in model.named_parameters() if values.flatten()[:1].isnan().any()]:
+            raise FewlabelError(f"{weights} does not fit {architecture.name}: it has no values for {missing[0]}.")
         return stages_of(model, architecture.size)
-    except (RuntimeError, AssertionError) as error:
-        raise FewlabelError(f"{architecture.name} cannot take images of {architecture.size} px: {error}") from error
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise FewlabelError(
+            f"{architecture.name} cannot be built for images of {architecture.size} px"
+            f"{f' from {weights}' if weights else ''}. If you gave --size, leave it out. timm says: {str(error)[:300]}"
+        ) from error
 
 
-def _timm_model(architecture: Architecture, weights: Path | None) -> nn.Module:
+def _source_of(weights: Path) -> dict[str, Any]:
+    """A pickle is read here, since some releases of timm would run the code in it."""
+    if weights.suffix == ".safetensors":
+        return {"file": str(weights)}
+    return {"state_dict": torch.load(weights, map_location="cpu", weights_only=True)}
+
+
+def _timm_model(architecture: Architecture, source: dict[str, Any] | None = None) -> nn.Module:
     import timm
 
     # These would make timm read a file or a hub repository that the saved model's author chose.
@@ -125,8 +176,8 @@ def _timm_model(architecture: Architecture, weights: Path | None) -> nn.Module:
     arguments: dict[str, Any] = architecture.arguments | {"num_classes": 0}
     return timm.create_model(
         architecture.name,
-        pretrained=weights is not None,
-        pretrained_cfg_overlay={"file": str(weights), "custom_load": False} if weights else None,
+        pretrained=source is not None,
+        pretrained_cfg_overlay=source | {"custom_load": False} if source else None,
         **arguments,
     )
 

@@ -105,7 +105,9 @@ def _named_device(name: str) -> torch.device:
     gpus, name = _listed_gpus(), name.lower()
     present = ["cpu", *gpus, *(f"cuda:{n}" for n in range(gpus.get("cuda", 0)))]
     if name not in present:
-        raise FewlabelError(f"This machine has no device '{name}'. It has: {', '.join(present)}. {_unseen_card()}".strip())
+        raise FewlabelError(
+            f"This machine has no device '{name}'. It has: {', '.join(present)}. {_unseen_card()}".strip()
+        )
     if name != "cpu" and (fault := _fault_of(name)):
         raise FewlabelError(f"Use --device cpu, since torch cannot use the device '{name}': {fault}")
     return torch.device(name)

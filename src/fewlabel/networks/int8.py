@@ -29,13 +29,13 @@ def kernels_work() -> bool:
     with torch.random.fork_rng(devices=[]):
         layer, rows = nn.Linear(64, 16), torch.randn(4, 64)
     try:
-        torch.testing.assert_close(Int8Linear(layer, rows)(rows), layer(rows), rtol=0, atol=0.1)
+        if torch.allclose(Int8Linear(layer, rows)(rows), layer(rows), rtol=0, atol=0.1):
+            return True
     except Exception as error:
         if out_of_memory(error):
             raise
-        say(f"The int8 kernels of torch {torch.__version__} do not work as expected, so they are not used.")
-        return False
-    return True
+    say(f"The int8 kernels of torch {torch.__version__} do not work as expected, so they are not used.")
+    return False
 
 
 def int8_layers(stages: nn.Module) -> list[nn.Linear]:

@@ -37,7 +37,9 @@ class Network(nn.Module):
     scale: Tensor
     prior: Tensor
 
-    def __init__(self, stages: nn.Sequential | None, width: int, classes: int, engine: Engine, row_bytes: int = 0) -> None:
+    def __init__(
+        self, stages: nn.Sequential | None, width: int, classes: int, engine: Engine, row_bytes: int = 0
+    ) -> None:
         super().__init__()
         self.row_bytes = row_bytes
         """What the tail keeps of each image for the backward pass, or 0 if that is not known."""

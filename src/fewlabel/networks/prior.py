@@ -4,6 +4,8 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,10 +14,13 @@ from safetensors import safe_open
 from torch import Tensor
 
 from fewlabel.data.names import plain_name
+from fewlabel.errors import out_of_memory
 from fewlabel.files import cache_folder, replacing
 from fewlabel.networks.backbones import undrawn
-from fewlabel.networks.weights import CLIP_CONFIG, CLIP_WEIGHTS, hub_file
+from fewlabel.networks.weights import hub_file
 
+CLIP_CONFIG = "open_clip_config.json"
+_VOCABULARY = 49408  # of CLIP's own tokenizer. Multilingual towers need another library's.
 _TEMPLATES = ("a photo of a {}.", "a photo of {}.", "a close-up photo of a {}.", "an image of {}.")
 _FACE_TEMPLATES = (
     "a photo of a {} face.",
@@ -43,10 +48,17 @@ def names_say_something(classes: Sequence[str]) -> bool:
 class ZeroShot:
     """Linear classifiers on a CLIP image tower's pooled features, made from words."""
 
-    def __init__(self, repository: str) -> None:
-        self.repository = repository
-        with safe_open(hub_file(repository, CLIP_WEIGHTS), "pt") as weights:
+    def __init__(self, repository: str, file: Path) -> None:
+        self.repository, self._file = repository, file
+        with safe_open(file, "pt") as weights:
             self._projection = weights.get_tensor("visual.proj").float()
+
+    @staticmethod
+    def can_read(file: Path) -> bool:
+        """Whether the file holds both of open_clip's plain towers."""
+        with safe_open(file, "pt") as weights:
+            plain = {"visual.proj", "token_embedding.weight"} <= set(weights.keys())
+            return plain and weights.get_slice("token_embedding.weight").get_shape()[0] == _VOCABULARY
 
     def weights(self, classes: Sequence[str], features: Tensor, faces: bool) -> Tensor:
         """``[classes, width]``. CLIP divides by each embedding's length; we take the mean length of ``features``."""
@@ -75,10 +87,29 @@ class ZeroShot:
 
     @torch.no_grad()
     def _encode(self, prompts: Sequence[str]) -> np.ndarray:
+        config = json.loads(hub_file(self.repository, CLIP_CONFIG).read_text(encoding="utf-8"))["model_cfg"]
+        try:
+            embeddings = self._by_text_tower(prompts, config)
+        except Exception as error:  # open_clip's inner classes change between releases
+            if out_of_memory(error):
+                raise
+            embeddings = self._by_whole_model(prompts, config)
+        return F.normalize(embeddings, dim=1).numpy()
+
+    def _by_whole_model(self, prompts: Sequence[str], config: dict[str, Any]) -> Tensor:
+        """open_clip's public route, which also builds the image tower."""
+        import open_clip
+
+        with torch.random.fork_rng(devices=[]):
+            model = open_clip.CLIP(**config).eval()
+        open_clip.load_checkpoint(model, str(self._file))
+        tokens = open_clip.tokenize(list(prompts), config["text_cfg"]["context_length"])
+        return torch.cat([model.encode_text(batch) for batch in tokens.split(256)])
+
+    def _by_text_tower(self, prompts: Sequence[str], config: dict[str, Any]) -> Tensor:
         from open_clip.tokenizer import SimpleTokenizer
         from open_clip.transformer import QuickGELU, TextTransformer
 
-        config = json.loads(hub_file(self.repository, CLIP_CONFIG).read_text(encoding="utf-8"))["model_cfg"]
         tokenizer = SimpleTokenizer()
         length = min(max(len(tokenizer.encode(prompt)) for prompt in prompts) + 2, config["text_cfg"]["context_length"])
         # Attention is causal, so a context cut to the longest prompt gives the same result in a fraction of the time.
@@ -88,8 +119,8 @@ class ZeroShot:
                 output_dim=config["embed_dim"],
                 act_layer=QuickGELU if config.get("quick_gelu") else torch.nn.GELU,
             ).eval()
-        with safe_open(hub_file(self.repository, CLIP_WEIGHTS), "pt") as weights:
+        with safe_open(self._file, "pt") as weights:
             state = {name: weights.get_tensor(name) for name in tower.state_dict()}
         tower.load_state_dict(state | {"positional_embedding": state["positional_embedding"][:length]})
         tokens = tokenizer(list(prompts), context_length=length)
-        return F.normalize(torch.cat([tower(batch) for batch in tokens.split(256)]), dim=1).numpy()
+        return torch.cat([tower(batch) for batch in tokens.split(256)])

@@ -10,16 +10,20 @@ from timm.layers.activations import QuickGELU
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
+from fewlabel.errors import out_of_memory
+
 
 def stages_of(model: nn.Module, size: int) -> list[nn.Module]:
     """The stages of a model that has no classifier, or the whole model as one stage where it cannot be cut."""
     example = torch.linspace(-1, 1, 3 * size * size).view(1, 3, size, size)
     with torch.no_grad():
         expected = model.eval()(example)
-        stages = divide(model)
         try:
+            stages = divide(model)
             same = torch.allclose(nn.Sequential(*stages).eval()(example), expected, rtol=1e-3, atol=1e-3)
-        except (RuntimeError, TypeError, ValueError, NotImplementedError):  # its children are no chain
+        except Exception as error:  # its children are no chain, or timm has changed them
+            if out_of_memory(error):
+                raise
             same = False
     return stages if same else [model]
 
@@ -68,28 +72,33 @@ class _FusedQuickGELU(nn.Module):
         return F.silu(x.mul_(1.702), inplace=True).div_(1.702)
 
 
-class _TransformerStem(nn.Module):
+class _TransformerPart(VisionTransformer):
+    """A model that holds only these of its layers, and lets data pass through the others. timm's own methods run it."""
+
+    def __init__(self, model: nn.Module, *held: str) -> None:
+        nn.Module.__init__(self)
+        for name in held:
+            setattr(self, name, getattr(model, name))
+        passages = {name: nn.Sequential() for name, _ in model.named_children() if name not in held}
+        vars(self).update(vars(model) | passages | vars(self))  # so neither is in the state
+
+
+class _TransformerStem(_TransformerPart):
     """Patches, positions and the class token: a VisionTransformer up to its first block."""
 
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        for name in ("patch_embed", "cls_token", "reg_token", "pos_embed", "pos_drop", "norm_pre"):
-            setattr(self, name, getattr(model, name))
-        for name in ("no_embed_class", "num_prefix_tokens", "dynamic_img_size"):
-            setattr(self, name, getattr(model, name))
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__(model, "patch_embed", "cls_token", "reg_token", "pos_embed", "pos_drop", "norm_pre")
 
-    def forward(self: Any, x: Tensor) -> Tensor:
-        return self.norm_pre(VisionTransformer._pos_embed(self, self.patch_embed(x)))
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        return self.forward_features(x)
 
 
-class _TransformerEnding(nn.Module):
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        for name in ("norm", "attn_pool", "fc_norm", "global_pool", "num_prefix_tokens", "pool_include_prefix"):
-            setattr(self, name, getattr(model, name))
+class _TransformerEnding(_TransformerPart):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__(model, "norm", "attn_pool", "fc_norm")
 
-    def forward(self: Any, x: Tensor) -> Tensor:
-        return self.fc_norm(VisionTransformer.pool(self, self.norm(x)))
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        return self.forward_head(self.norm(x), pre_logits=True)
 
 
 class _ClassTokenBlock(nn.Module):
@@ -100,6 +109,12 @@ class _ClassTokenBlock(nn.Module):
         self.block = block
 
     def forward(self, x: Tensor) -> Tensor:
+        try:
+            return self._for_one_query(x)
+        except AttributeError:  # timm has renamed a part of its blocks
+            return self.block(x)[:, :1]
+
+    def _for_one_query(self, x: Tensor) -> Tensor:
         block, attention = self.block, self.block.attn
         qkv = attention.qkv(block.norm1(x)).unflatten(2, (3, attention.num_heads, -1))
         query, key, value = qkv.permute(2, 0, 3, 1, 4)

@@ -11,11 +11,10 @@ from fewlabel.data.images import Images
 from fewlabel.draws import derive_seed
 from fewlabel.errors import FewlabelError
 from fewlabel.networks.architecture import Architecture
-from fewlabel.networks.backbones import build_stages, pretrained_weights, reinitialise
+from fewlabel.networks.backbones import build_stages, find_family, pretrained_weights, reinitialise
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
 from fewlabel.networks.network import Network
-from fewlabel.networks.positions import centre_positions
 from fewlabel.networks.trunk import Trunk, cut
 from fewlabel.recipes.settings import Settings
 
@@ -36,8 +35,11 @@ class Backbone:
         weights = None if self._scratch else pretrained_weights(run.backbone)
         self.pretrained = weights is not None
         self._stages = build_stages(architecture, weights, settings.own)
-        if weights is not None and self.zero_shot is not None:
-            centre_positions(self._stages[0], weights)
+        self.zero_shot: ZeroShot | None = None
+        """What a pretrained backbone with a text tower makes of words."""
+        if weights is not None and (family := find_family(run.backbone)):
+            family.place_patches(self._stages[0], weights)
+            self.zero_shot = family.zero_shot(weights)
         self.divide(run.tune, run.inner_layers)
 
     def divide(self, tune: str, inner_layers: int) -> None:
@@ -116,13 +118,3 @@ class Backbone:
         with torch.enable_grad(), self.engine.autocast(), torch.autograd.graph.saved_tensors_hooks(note, lambda x: x):
             tail(inputs)
         return sum(tensor.untyped_storage().nbytes() for tensor in kept.values())
-
-    @cached_property
-    def zero_shot(self) -> "ZeroShot | None":
-        """For a pretrained CLIP backbone only."""
-        if not self.pretrained:
-            return None
-        from fewlabel.networks.prior import ZeroShot
-        from fewlabel.networks.weights import clip_repository
-
-        return ZeroShot(repository) if (repository := clip_repository(self.name)) else None

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from fewlabel.data.detector import load_detector
 from fewlabel.data.published.downloads import NAMES, download
-from fewlabel.networks.backbones import describe, pretrained_weights
-from fewlabel.networks.weights import CLIP_CONFIG, clip_repository, hub_file
+from fewlabel.networks.backbones import find_family, pretrained_weights
 from fewlabel.recipes.choosing import FOR_FACES, FOR_OTHERS
 from fewlabel.recipes.defaults import PAPER
 from fewlabel.recipes.request import SOURCE_KEYS
@@ -18,11 +17,9 @@ def backbone_files(backbone: str) -> list[Path]:
     if backbone == "auto":
         names = dict.fromkeys(rung.backbone for rung in (*FOR_FACES, *FOR_OTHERS))
         return [file for name in names for file in backbone_files(name)]
-    describe(backbone, None, 32)  # refuses an unknown one
-    if (weights := pretrained_weights(backbone)) is None:
+    if (family := find_family(backbone)) is None or (weights := pretrained_weights(backbone)) is None:
         return []
-    repository = clip_repository(backbone)
-    return [weights, hub_file(repository, CLIP_CONFIG)] if repository else [weights]
+    return [weights, *family.further_files(weights)]
 
 
 def study_files(jobs: Sequence[Job]) -> list[Path]:
