@@ -173,6 +173,7 @@ def test_a_label_may_hold_another_delimiter(root, mark, label):
         ("ant Unlabelled unlabeled", "ant", None),
         ("0 1 2 -1", "0 1 2", "unlabelled_marker"),
         ("0.0 1.0 2.0 -1.0", "0.0 1.0 2.0", "unlabelled_marker"),
+        ("ant \N{MINUS SIGN}1", "ant", None),
         ("-1 0 1", "-1 0 1", "doubtful_class"),
         ("-2 -1 0 2", "-2 -1 0 2", None),
         ("ant bee NA", "ant bee NA", "doubtful_class"),
@@ -196,16 +197,38 @@ def test_a_class_needs_a_name(root, edit):
         load(write(root / "labels.csv", CLEAN), **edit)
 
 
-@pytest.mark.parametrize(("no", "yes"), [("0", "1"), (" 0", " 1"), ("0.0", "1.0"), ("FALSE", "TRUE"), ("", "1")])
+@pytest.mark.parametrize(
+    ("no", "yes"), [("0", "1"), (" 0", " 1"), ("0.0", "1.0"), ("0.00e+00", "1.00e+00"), ("FALSE", "TRUE"), ("", "1")]
+)
 def test_one_hot_columns_are_classes(root, no, yes):
     text = "image_id,X,Y,person,unused\na,1,0,0,0\nb,0,1,0,0\nc,0,0,1,0\nd,0,0,0,0\n"
-    table = write(root / "labels.csv", text.replace("0", "@").replace("1", yes).replace("@", no))
+    table = write(root / "labels.csv", text.translate({ord("0"): no, ord("1"): yes}))
     assert read(table) == {"a.png": "X", "b.png": "Y", "c.png": "person", "d.png": None}
 
 
 def test_a_one_hot_row_with_two_classes_is_named(root):
     with pytest.raises(FewlabelError, match=r"row 3 \(b.png\) has rust and scab"):
         read(write(root / "labels.csv", "path,rust,scab\na.png,1,0\nb.png,1,1\nc.png,0,1\n"))
+
+
+def test_a_slip_in_a_one_hot_table_is_named(root):
+    text = "path,rust,scab\n" + "a.png,1,0\nb.png,0,1\n" * 3 + "c.png,n/a,0\n"
+    with pytest.raises(FewlabelError, match=r"row 8 \(c.png\) has 'n/a' under 'rust'"):
+        read(write(root / "labels.csv", text))
+
+
+def test_an_odd_split_never_makes_test_images_training_images(root):
+    text = "path,label,split\na.png,x,Train.\nb.png,y,training set\nc.png,x,test\nd.png,y,{}\n"
+    assert labels(load(write(root / "a.csv", text.format("test"))), "test") == {"c.png": "x", "d.png": "y"}
+    with pytest.raises(FewlabelError, match=r"row 5 \(d.png\) has the split 'tset'"):
+        load(write(root / "a.csv", text.format("tset")))
+    assert len(load(write(root / "a.csv", text.format("tset").replace("split", "batch"))).labelled) == 4
+
+
+def test_a_pasted_no_break_space_is_a_space(root):
+    assert (
+        read(write(tree(root, "e 1.png") / "a.csv", "e\N{NO-BREAK SPACE}1.png,x\nimages/a.png,y\n"))["e 1.png"] == "x"
+    )
 
 
 def test_yes_or_no_columns_beside_a_label_are_no_classes(root):

@@ -102,7 +102,7 @@ def file_rows(paths: Sequence[str], **columns: Any) -> pl.DataFrame:
         keys.append(key := real[folder] + name)
         try:
             status = os.stat(key)  # noqa: PTH116 - pathlib would triple the cost of a large source
-        except OSError:
+        except (OSError, UnicodeError):  # the locale may be unable to spell the name
             stamps.append(0)
             changed.append(0)
         else:
@@ -122,6 +122,8 @@ def fetch(key: str, packs: Mapping[str, Pack]) -> Raw:
             if size > limits.IMAGE_BYTES:
                 raise Unreadable(f"more than the limit of {limits.IMAGE_BYTES:,} bytes")
             return file.read(size)
+    except UnicodeError as error:
+        raise Unreadable("its name needs a UTF-8 locale; set PYTHONUTF8=1") from error
     except OSError as error:
         raise Unreadable("file not found" if isinstance(error, FileNotFoundError) else str(error.strerror)) from error
 
@@ -134,6 +136,6 @@ def fetch_small(key: str) -> bytes | None:
             data = os.read(handle, _SMALL_FILE)
         finally:
             os.close(handle)
-    except OSError:
+    except (OSError, UnicodeError):
         return None
     return data if len(data) < _SMALL_FILE else None

@@ -1,6 +1,7 @@
 """Which row of a table is the header, and which columns hold the path and the label."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,14 +27,19 @@ _NEVER_LABELS = (
     *("id", "index", "unnamed0", "note", "notes", "comment", "comments", *SPLIT_NAMES),
     *("annotationid", "createdat", "updatedat", "leadtime", "agreement"),  # Label Studio's
 )
-FLAGS = {**dict.fromkeys(("", "0", "0.0", "false"), False), **dict.fromkeys(("1", "1.0", "true"), True)}
-"""The cells of a one-hot table, which has a column for each class."""
+_FLAG = re.compile(r"(?i)(1(?:\.0*)?(?:e\+0+)?|true)|0(?:\.0*)?(?:e\+0+)?|false|")
 _TOP = 200  # rows that are looked at to tell the columns apart
 
 
 def bare(name: str) -> str:
     """``File Name``, ``file_name`` and ``filename`` are one name."""
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def as_flag(cell: str) -> bool | None:
+    """A cell of a one-hot table, which has a column for each class. None if it is no such cell."""
+    match = _FLAG.fullmatch(cell.strip())
+    return bool(match[1]) if match else None
 
 
 @dataclass(frozen=True)
@@ -121,21 +127,17 @@ def path_column(table: Table, settings: DataSettings) -> int:
 
 def label_columns(table: Table, settings: DataSettings, taken: set[int | None]) -> list[int]:
     """The column of labels, or those of a one-hot table. ``taken`` are known to hold something else."""
-    no_classes = {"", *_NEVER_LABELS} - {"person", "worker", "date"}
-    flags = [column for column, name in enumerate(table.header) if column not in taken and bare(name) not in no_classes]
-    flags = [column for column in flags if all(row[column].strip().lower() in FLAGS for row in table.rows)]
+    # Y is a class where the classes are letters.
+    named = [column for column in table.named(*LABEL_NAMES) if bare(table.header[column]) not in ("y", "tag")]
     if settings.label_column is not None and table.find(settings.label_column) is None:
         chosen = [table.find(name) for name in settings.label_column.split(",")]
-        if set(chosen) <= set(flags):
-            return [column for column in flags if column in chosen]
-    elif settings.label_column is None and sum(_may_label(table, column) for column in flags) > 1:
-        # Y is a class where the classes are letters.
-        named = [column for column in table.named(*LABEL_NAMES) if bare(table.header[column]) not in ("y", "tag")]
-        if not named:
-            if others := [column for column in _varied(table, _candidates(table, taken)) if column not in flags]:
-                choice = command("--set", f"label_column={','.join(map(table.title, flags))}")
-                raise table.doubt("label", others + flags, "label_column", f" If each class has a column, add {choice}")
-            return flags
+        if None not in chosen:
+            return [column for column in range(len(table.header)) if column in chosen]
+    elif settings.label_column is None and not named and (flags := _one_hot(table, taken)):
+        if others := [column for column in _varied(table, _candidates(table, taken)) if column not in flags]:
+            choice = command("--set", f"label_column={','.join(map(table.title, flags))}")
+            raise table.doubt("label", others + flags, "label_column", f" If each class has a column, add {choice}")
+        return flags
     return [] if (column := label_column(table, settings, taken)) is None else [column]
 
 
@@ -153,6 +155,18 @@ def label_column(table: Table, settings: DataSettings, taken: set[int | None]) -
     if len(likely) > 1:
         raise table.doubt("label", likely, "label_column")
     return likely[0] if likely else None
+
+
+def _one_hot(table: Table, taken: set[int | None]) -> list[int]:
+    """The named columns of noughts and ones, if there are several. A few slips are left to be refused by row."""
+    no_classes = {"", *_NEVER_LABELS} - {"person", "worker", "date"}
+    flags = []
+    for column, name in enumerate(table.header):
+        if column not in taken and bare(name) not in no_classes:
+            counts = Counter(filter(str.strip, table.cells(column)))
+            if sum(count for cell, count in counts.items() if as_flag(cell) is None) <= counts.total() / 5:
+                flags.append(column)
+    return flags if sum(_may_label(table, column) for column in flags) > 1 else []
 
 
 def _candidates(table: Table, taken: set[int | None]) -> list[int]:

@@ -4,7 +4,7 @@ import ast
 import re
 from contextlib import suppress
 
-from fewlabel.data.columns import FLAGS, Table
+from fewlabel.data.columns import Table, as_flag
 from fewlabel.data.findings import NO_ACTION, Ledger
 from fewlabel.data.names import UNLABELLED, edits, folded
 from fewlabel.data.settings import DataSettings
@@ -13,7 +13,7 @@ from fewlabel.shell import command
 
 _LIST = re.compile(r"""(\{["']choices["']: *)?\[["'\]]""")
 _MAYBE_MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-")
-_WHOLE_NUMBER = re.compile(r"[+-]?\d{1,9}(\.0)?")
+_WHOLE_NUMBER = re.compile(r"[+\N{MINUS SIGN}-]?\d{1,9}(\.0)?")
 
 
 def read_labels(
@@ -41,7 +41,18 @@ def _votes(cell: str) -> list[str]:
 
 
 def _marked_classes(table: Table, columns: list[int]) -> list[str]:
-    marked = [[table.title(at) for at in columns if FLAGS[row[at].strip().lower()]] for row in table.rows]
+    marked: list[list[str]] = [[] for _ in table.rows]
+    for column in columns:
+        cells = table.cells(column)
+        flags = {cell: as_flag(cell) for cell in set(cells)}
+        for place, cell in enumerate(cells):
+            if flags[cell]:
+                marked[place].append(table.title(column))
+            elif flags[cell] is None:
+                raise FewlabelError(
+                    f"{table.path} is one-hot, but {table.describe_row(place)} has {cell[:30]!r} under "
+                    f"'{table.title(column)}'. Write 0 or 1, or name one column of labels with --set label_column=NAME."
+                )
     if several := [place for place, classes in enumerate(marked) if len(classes) > 1]:
         listed = "; ".join(f"{table.describe_row(place)} has {' and '.join(marked[place])}" for place in several[:5])
         raise FewlabelError(
@@ -55,7 +66,7 @@ def _marked_classes(table: Table, columns: list[int]) -> list[str]:
 def _markers(labels: list[str], words: set[str], settings: DataSettings, ledger: Ledger) -> set[str]:
     """The words that stand for no label. Where one can be read both ways, a finding says which was taken."""
     edited = {folded(name) for name in edits(settings)}  # to rename a word is to say that it is a class
-    numbers = {word: float(word) for word in words if _WHOLE_NUMBER.fullmatch(word)}
+    numbers = {word: float(word.replace("\N{MINUS SIGN}", "-")) for word in words if _WHOLE_NUMBER.fullmatch(word)}
     markers = {word for word, number in numbers.items() if number == -1 and word not in edited}
     doubtful = {word for word in words if folded(word) in _MAYBE_MISSING and folded(word) not in edited}
     if len(numbers) == len(words) > len(markers) > 0:

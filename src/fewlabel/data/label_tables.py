@@ -1,6 +1,7 @@
 """A table of paths and labels as a source."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from fewlabel.data.columns import Table
 from fewlabel.data.findings import Ledger
 from fewlabel.data.label_cells import read_labels
 from fewlabel.data.locating import locate
+from fewlabel.data.names import folded
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.tables import names_an_image, read_numbered
 from fewlabel.errors import FewlabelError
@@ -24,7 +26,7 @@ def read_label_table(path: Path, settings: DataSettings, labels_needed: bool) ->
     paths = columns.path_column(table, settings)
     table = table.only(_rows_with_paths(table, paths))
     subjects = None if settings.subject is None else table.find(settings.subject)
-    splits = next((column for column in range(len(table.header)) if _holds_splits(table, column)), None)
+    splits = _split_column(table, settings, labels_needed)
     form = "a Label Studio export" if export else "a table"
     form += f" with paths in column '{table.title(paths)}'"
     found: dict[str, Any] = {}
@@ -40,7 +42,7 @@ def read_label_table(path: Path, settings: DataSettings, labels_needed: bool) ->
     if subjects is not None:
         found["subject"] = [cell.strip() or None for cell in table.cells(subjects)]
     if splits is not None:
-        found["split"] = [SPLIT_WORDS[cell.strip().lower() or "train"] for cell in table.cells(splits)]
+        found["split"] = [_split(cell) or "train" for cell in table.cells(splits)]
     for column in table.named("source"):
         # The rows that grow refused are its hardest, so a person's labels for them are no fair draw.
         blank = "asked" if table.named("round") and table.named("problem") else "given"
@@ -76,8 +78,25 @@ def _rows_with_paths(table: Table, paths: int) -> list[int]:
     return rows
 
 
-def _holds_splits(table: Table, column: int) -> bool:
-    if table.header[column] and columns.bare(table.header[column]) not in columns.SPLIT_NAMES:
-        return False
-    words = {cell.strip().lower() for cell in table.cells(column)} - {""}
-    return bool(words) and words <= SPLIT_WORDS.keys()
+@lru_cache
+def _split(cell: str) -> str | None:
+    return SPLIT_WORDS.get(folded(cell).rstrip(".").replace(" ", "_"))
+
+
+def _split_column(table: Table, settings: DataSettings, labels_needed: bool) -> int | None:
+    """One odd word in it must not turn the test images into training images."""
+    chosen = {table.find(name) for name in (settings.label_column, settings.subject) if name is not None}
+    for column, name in enumerate(table.header):
+        if column in chosen or (name and columns.bare(name) not in columns.SPLIT_NAMES):
+            continue
+        cells = table.cells(column)
+        words = {cell: _split(cell) for cell in set(cells) if cell.strip()}
+        if words and all(words.values()):
+            return column
+        if name and labels_needed and any(words.values()):
+            place = next(place for place, cell in enumerate(cells) if cell.strip() and not words[cell])
+            raise FewlabelError(
+                f"In {table.path}, {table.describe_row(place)} has the split {cells[place][:30]!r}. Write train, "
+                f"validation or test. If the column '{table.title(column)}' holds no splits, give it another name."
+            )
+    return None

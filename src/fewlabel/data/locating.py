@@ -103,7 +103,7 @@ def _join(folder: Path, cell: str, path: str) -> str:
         return path
     spellings = [path]
     if cell != path or not path.isascii():  # a real backslash or space in a name, or accents as macOS spells them
-        spellings += [cell, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)]
+        spellings += [cell, *(unicodedata.normalize(form, path) for form in ("NFC", "NFD", "NFKC"))]
         path = next((spelling for spelling in spellings if _exists(folder, spelling)), path)
     return os.path.join(folder, path)  # noqa: PTH118 - pathlib is slow on a million rows
 

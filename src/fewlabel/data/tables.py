@@ -148,7 +148,7 @@ def _text_rows(path: Path, delimiter: str | None) -> Iterator[list[str]]:
     data = path.read_bytes()
     csv.field_size_limit(max(csv.field_size_limit(), len(data)))  # a cell may hold a whole picture
     file = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")
-    head = [line[:1_000_000] for line in islice(file, 100)]
+    head = [line[:1_000_000] for line in file.readlines(1_000_000)[:100]]
     mark = delimiter or _delimiter(head, path)
     _refuse_many(path, max(data.count(b"\n"), data.count(b"\r")), data.count(mark.encode()))
     file.seek(0)
