@@ -89,6 +89,12 @@ def test_dark_fractions_stay_dark_beside_eight_bit_pictures():
     assert listing((GREY, LABELS), unlabelled=[GREY // 16 / 255]).settings.pixel_range == (0, 1)
 
 
+def test_two_arrays_of_tiny_values_are_told_apart():
+    values = FORMS["tiny"](GREY)
+    data = load((values[:6], LABELS[:6]), unlabelled=[values[6:]])
+    np.testing.assert_array_equal(grey_of(data.pool), GREY[6:])
+
+
 def test_deep_and_ordinary_files_in_one_folder(tmp_path):
     mixed = [FORMS["12 bits"](grey) if number < 2 else grey for number, grey in enumerate(GREY)]
     np.testing.assert_array_equal(grey_of(load(folder(tmp_path, mixed)).labelled), GREY)

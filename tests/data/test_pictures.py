@@ -1,5 +1,6 @@
 import io
 import struct
+import subprocess
 import sys
 import zlib
 
@@ -9,7 +10,7 @@ import pytest
 from data.making import picture
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageFile, ImageOps
+from PIL import Image, ImageOps
 
 from fewlabel.data.pictures import Unreadable, resized, to_pixels
 
@@ -144,12 +145,23 @@ def test_heic_needs_only_the_decoder(monkeypatch):
     assert error(data[:8] + b"mif1" + data[12:], UPRIGHT) < 12
 
 
-@pytest.mark.parametrize("fault", [MemoryError(), OSError("out of memory when reading image file")])
-def test_a_lack_of_memory_is_no_damage(monkeypatch, fault):
-    def fail(image):
-        raise fault
+SHORT_OF_MEMORY = """
+import resource, sys, psutil, PIL.Image
+from fewlabel.data.pictures import to_pixels
+PIL.Image.init()
+data, used = sys.stdin.buffer.read(), psutil.Process().memory_info().vms
+for megabytes in range(2, 40, 2):
+    resource.setrlimit(resource.RLIMIT_AS, (used + megabytes * 10**6, resource.getrlimit(resource.RLIMIT_AS)[1]))
+    try:
+        to_pixels(data, 2000)
+    except MemoryError:
+        print("no memory")
+"""
 
-    data = encoded(Image.fromarray(UPRIGHT), "PNG")
-    monkeypatch.setattr(ImageFile.ImageFile, "load_prepare", fail)
-    with pytest.raises(MemoryError):
-        to_pixels(data, 256)
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP"])
+def test_a_lack_of_memory_is_no_damage(kind):
+    data = encoded(Image.new("RGB", (1500, 1500)), kind, progressive=True)
+    done = subprocess.run([sys.executable, "-c", SHORT_OF_MEMORY], input=data, capture_output=True)
+    assert (done.returncode, done.stdout[:9]) == (0, b"no memory"), done.stderr

@@ -53,7 +53,7 @@ def read_memory(source: Any, settings: DataSettings) -> Catalogue:
         images = _as_array(images)
         by_type = (0, white_of_type(images)) if images.dtype.kind in "fiu" else by_type
 
-    digest, labels = xxh3_64(), []
+    digest, exact, labels, lowest, brightest = xxh3_64(), xxh3_64(), [], 0.0, -1
     for index in range(len(images)):
         image, label = _parts(images[index])
         labels.append(_label(label, names))
@@ -61,8 +61,12 @@ def read_memory(source: Any, settings: DataSettings) -> Catalogue:
             values = _values(image, settings.pixel_range)
             pixels = to_pixels(values, 0, by_type)
             digest.update(repr((index, pixels.shape)).encode() + pixels.tobytes())
-            if values.dtype != np.uint8 and (values.min() < -0.01 or (values.any() and not pixels.any())):
-                digest.update(values.tobytes())  # of which those pixels say too little
+            if values.dtype != np.uint8:
+                exact.update(values.tobytes())
+                lowest, brightest = min(lowest, float(values.min())), max(brightest, int(pixels.max()))
+    # Where the scale of their type leaves little of the pictures, those pixels could not tell two arrays apart.
+    if lowest < -0.01 or 0 <= brightest < 2:
+        digest.update(exact.digest())
     name = f"{IN_MEMORY}{digest.hexdigest()}"
 
     def fetch(index: int) -> np.ndarray:

@@ -31,6 +31,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")  # not E
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", *_TIFF)
+_SPARE_BYTES = 256_000_000
 _END_OF_JPEG = b"\xff\xd9"
 _UPRIGHTING = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -68,8 +69,8 @@ def to_values(raw: Raw, least_side: int, deep_colour: bool = True) -> np.ndarray
     """Upright grey, RGB or RGBA values, at the picture's own depth."""
     if isinstance(raw, np.ndarray):
         return raw
-    with _reading():
-        image = _open(raw)
+    image = _open(raw)
+    with _reading(image.width * image.height):
         if isinstance(raw, Image.Image):  # a caller's own image is not ours to change
             return _values(image)
         if deep_colour and _is_deep_colour(image):
@@ -125,7 +126,7 @@ def _plain_small_jpeg(data: bytes) -> np.ndarray | None:
 
 
 @contextmanager
-def _reading() -> Iterator[None]:
+def _reading(pixels: int = 0) -> Iterator[None]:
     """Pillow's decoders raise errors of many types on damaged files. A lack of memory is no fault of the file."""
     try:
         yield
@@ -134,8 +135,7 @@ def _reading() -> Iterator[None]:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise _too_large() from error
     except Exception as error:
-        if any(words in str(error).lower() for words in ("out of memory", "insufficient memory", "decoder error -9")):
-            raise MemoryError from error
+        np.empty(max(_SPARE_BYTES, 16 * pixels), np.uint8)  # some report it as damage, so see whether there was room
         raise Unreadable(f"damaged image ({error})") from error
 
 
