@@ -49,12 +49,12 @@ def _folder(tmp_path, monkeypatch):
 def test_getting_started(monkeypatch):
     pytest.importorskip("onnxruntime")
 
-    def whole(raw, side):  # stands in for the detector, since generated images show no faces
-        return resized(to_pixels(raw, side)[None], side)[0]
+    def whole(raw, side, pixel_range):  # stands in for the detector, since generated images show no faces
+        return resized(to_pixels(raw, side, pixel_range)[None], side)[0]
 
     monkeypatch.setattr(sources, "load_detector", lambda: None)
     monkeypatch.setattr(decoding, "main_face", whole)
-    monkeypatch.setattr(inputs, "all_faces", lambda raw, side: [((0, 0, 16, 16), whole(raw, side))])
+    monkeypatch.setattr(inputs, "all_faces", lambda *given: [((0, 0, 16, 16), whole(*given))])
     write_shapes(Path("labelled"), 5), write_shapes(Path("pool"), 20, 1, True), write_shapes(Path("new"), 2, 2, True)
     for command in commands("getting-started.md"):
         for table in {"ask.csv", "grown/to_label.csv"} & {*command[:-1]}:
