@@ -1,11 +1,15 @@
 """How easily simple pixel statistics tell the pool from the labelled images."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fewlabel.data.findings import NO_ACTION, Ledger
+from fewlabel.data.groups import joined
 from fewlabel.data.images import Images
 from fewlabel.data.pictures import resized
 from fewlabel.data.splits import folds
+from fewlabel.data.variants import find_variants
 from fewlabel.draws import generator
 
 _SAMPLE, _FEWEST = 600, 10
@@ -19,8 +23,13 @@ def note_foreignness(labelled: Images, pool: Images, ledger: Ledger) -> None:
     ours = labelled[generator("foreignness").permutation(len(labelled))[:_SAMPLE]]
     theirs = pool[:_SAMPLE]  # already in random order
     area = separability(ours, theirs)
-    noise = np.sqrt((len(ours) + len(theirs) + 1) / (12 * len(ours) * len(theirs)))
-    foreign = area >= _FOREIGN and area - 0.5 > 3 * noise
+    if area >= _FOREIGN:  # perhaps only because it knows a scene from other frames of it
+        both = Images.join([ours, theirs])
+        both = replace(both, groups=joined(both.groups, find_variants(both)))
+        ours, theirs = both[: len(ours)], both[len(ours) :]
+        area = separability(ours, theirs)
+    variance = sum(((np.unique(side.groups, return_counts=True)[1] / len(side)) ** 2).sum() for side in (ours, theirs))
+    foreign = area >= _FOREIGN and area - 0.5 > 3 * np.sqrt(variance / 12)
     verdict = "looks like another source than" if foreign else "is not clearly different from"
     message = f"The pool {verdict} the labelled images: pixel statistics tell them apart with an AUC of {area:.2f} "
     message += "(0.5 is chance, 1 is always)."

@@ -38,6 +38,21 @@ def find_groups(
     return copies.clusters(len(rows), np.concatenate([*links, same_value(rows["subject"])]))
 
 
+def joined(*groupings: np.ndarray) -> np.ndarray:
+    """The groups in which images lie together if they do in any of ``groupings``."""
+    return copies.clusters(len(groupings[0]), np.concatenate([same_value(pl.Series(groups)) for groups in groupings]))
+
+
+def linking_pairs(rows: pl.DataFrame, store: Store, settings: DataSettings) -> list[tuple[str, str]]:
+    """The keys of images that have different subjects but are copies, or share the column ``picture``."""
+    groupings = [rows["picture"].to_numpy(), rows["hash"].to_numpy()]
+    if settings.near_copies:
+        groupings.append(copies.clusters(len(rows), copies.near_pairs(store.thumbnails(rows))))
+    named = rows.with_columns(copy=joined(*groupings)).drop_nulls("subject")
+    named = named.with_columns(first=pl.col("key").first().over("copy"))
+    return named.filter(pl.col("subject") != pl.col("subject").first().over("copy")).select("first", "key").rows()
+
+
 def same_value(values: pl.Series) -> np.ndarray:
     """Pairs of places that connect all the places with one value."""
     table = values.to_frame("value").with_row_index().drop_nulls()

@@ -14,12 +14,14 @@ from fewlabel.data.images import Images
 from fewlabel.data.listing import Data, Listing
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.tables import write_table
+from fewlabel.errors import FewlabelError
 from fewlabel.model.classifier import Model
 from fewlabel.model.storage import load_model, save_model
 from fewlabel.progress import finding_line, say
 from fewlabel.recipes.estimate import HeldOut, cross_validate
 from fewlabel.recipes.learner import Fitted, Learner
 from fewlabel.recipes.planning import Demand, Plan, announce, make_plan
+from fewlabel.recipes.regrouping import regrouped
 from fewlabel.recipes.request import Request
 from fewlabel.recipes.run_folder import FORMAT, RunFolder
 from fewlabel.recipes.scoring import Scored, summarise
@@ -44,6 +46,17 @@ class Run:
     plan: Plan
     data: Data
     listing: Listing
+    linked: str = ""
+    """A message that names the images, if any, which put different subjects in one group."""
+
+    def refuse_one_group(self) -> None:
+        """For work that cannot do without held-out labels."""
+        if len(np.unique(self.data.labelled.groups)) < 2:
+            why = self.linked or (
+                "They are all of one subject or scene. Label images of others, or if these only look alike, give "
+                "--set near_copies=false. Then start again with a new --out."
+            )
+            raise FewlabelError(f"No labelled image can be held out to check the others. {why}")
 
     @property
     def learner(self) -> Learner:
@@ -70,14 +83,22 @@ def begin(request: Request, listing: Listing, folder: RunFolder, clock: Clock, d
     announce(plan, listing, clock)
     run = plan.learner.settings.run
     data = listing.load(run.side, None if demand and demand.whole_pool else run.pool_limit)
+    folder.save_plan(plan.learner.settings.flat(), request.source_paths())
+    return settle_images(Run(folder, plan, data, listing))
+
+
+def settle_images(run: Run) -> Run:
+    """Complete the groups with the backbone's help, and tell what was found."""
+    data, linked = regrouped(run.data, run.learner, run.listing)
     for finding in data.findings:
         say(finding_line(finding))
-    folder.save_plan(plan.learner.settings.flat(), request.source_paths())
-    if not (draw := folder.path / "labelled.csv").exists():
+    if linked:
+        say(linked)
+    if not (draw := run.folder.path / "labelled.csv").exists():
         labelled = data.labelled
         names = np.array(data.classes, object)[labelled.labels]
         write_table(draw, {"path": labelled.keys, "label": names, "source": labelled.label_sources})
-    return Run(folder, plan, data, listing)
+    return replace(run, data=data, linked=linked)
 
 
 def train_model(run: Run) -> Fitted:

@@ -1,0 +1,45 @@
+"""What the search for variants joins in a folder of class folders, and the processor time that it takes.
+
+    python benchmarks/variant_search.py FOLDER [KEY=VALUE ...]
+
+The settings are ``train``'s. The backbone reads the images before the clock starts, since a run needs that anyway.
+"""
+
+import os
+import sys
+import tempfile
+import time
+
+import numpy as np
+
+from fewlabel.clock import Clock
+from fewlabel.data.images import Images
+from fewlabel.data.listing import list_sources
+from fewlabel.recipes.planning import make_plan
+from fewlabel.recipes.regrouping import regrouped
+from fewlabel.recipes.request import make_request
+
+
+def main(folder: str, *pairs: str) -> None:
+    request = make_request({"labelled": folder, "method": "supervised", "steps": 1} | dict(p.split("=") for p in pairs))
+    settings = request.settings()
+    listing = list_sources(request.sources, settings.data, settings.run.seed)
+    learner = make_plan(settings, listing, Clock(), False).learner
+    before = listing.load(learner.settings.run.side)
+    learner.backbone.cache.view().fill(Images.join([before.labelled, before.pool]))
+    with tempfile.TemporaryDirectory() as os.environ["FEWLABEL_CACHE"]:  # where no earlier search is remembered
+        start = time.process_time()
+        after = regrouped(before, learner, listing)[0]
+        seconds = time.process_time() - start
+    for title, data in ("thumbnails alone", before), ("with variants", after):
+        sizes = np.unique(np.concatenate([data.labelled.groups, data.pool.groups]), return_counts=True)[1]
+        count = sizes.sum()
+        joined = count - len(sizes)
+        print(
+            f"{title}: {joined:,} of {count:,} images ({joined / count:.1%}) join another; largest group {sizes.max()}"
+        )
+    print(f"search: {seconds:.1f} s, {1000 * seconds / count:.2f} ms an image")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
