@@ -1,6 +1,6 @@
 """Whether the estimate's interval holds the true accuracy when the labelled images are variants of few pictures.
 
-    python benchmarks/estimate_coverage.py DATA WORK [--draws 20] [--pool] [--only clothing-frames] [KEY=VALUE ...]
+    python benchmarks/estimate_coverage.py DATA WORK [--draws 10] [--pool] [--only clothing-frames] [KEY=VALUE ...]
 
 DATA holds ``cifar100``, ``clothing`` and ``fer2013``. A draw labels every variant of 10 pictures a class, out of 40.
 The truth is the model's accuracy on one variant each of other pictures. ``--pool`` adds the other 30 as a pool.
@@ -69,7 +69,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("settings", nargs="*")
-    parser.add_argument("--draws", type=int, default=20)
+    parser.add_argument("--draws", type=int, default=10)
     parser.add_argument("--pool", action="store_true")
     parser.add_argument("--only", default="")
     given = parser.parse_intermixed_args()

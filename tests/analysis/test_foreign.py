@@ -46,3 +46,12 @@ def test_picks_cover_each_kind_that_has_no_label_once():
 def test_unsure_images_and_rare_classes_need_labels_most():
     sure_common, unsure, sure_rare = need(np.array([[1, 0, 0], [0.5, 0.5, 0], [0, 0, 1]]), np.array([50, 50, 2]))
     assert unsure > sure_common < sure_rare
+
+
+def test_other_people_are_no_other_source_unless_they_are_all_shifted():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(40, 128)).repeat(10, axis=0) + rng.normal(0, 0.4, (400, 128))
+    labelled, groups, weights = np.arange(400) < 200, np.arange(400), np.ones(400)
+    assert not source_test(unit_features(features), labelled, groups, weights).differs
+    features[~labelled] += 0.7
+    assert source_test(unit_features(features), labelled, groups, weights).differs

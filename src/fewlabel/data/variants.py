@@ -22,8 +22,8 @@ _LEAST_SIDE = 24  # smaller images have too little detail to tell a copy from a 
 
 _VERSION = 1
 _PROPOSED, _TRIED, _ROUNDS = 3, 3, 6  # partners from each descriptor, and of all those, the ones that are aligned
-_ROUGH = 0.7
-_AGREEMENT = 0.9
+_ROUGH = 0.6  # the outlines of a pair must correlate this well for it to be aligned
+_AGREEMENT = 0.9  # of fine detail, once aligned
 _TWINS, _TWINS_AGREEMENT = 0.9, 0.7  # images whose features are this similar may differ more, as when a subject moves
 _BUSY, _FLAT_AGREEMENT = (0.6, 0.8), 0.975  # strokes on a flat ground, such as digits, agree well by chance
 _CHUNK = 128

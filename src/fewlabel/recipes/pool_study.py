@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewlabel.analysis.foreign import compact_features, foreign, oddness, source_test
+from fewlabel.analysis.foreign import clumps, compact_features, foreign, oddness, source_test
 from fewlabel.analysis.shares import estimate_mix, label_shares
+from fewlabel.data.copies import look_alikes
 from fewlabel.data.findings import Finding
 from fewlabel.data.images import Images
 from fewlabel.data.splits import folds
@@ -24,6 +25,7 @@ Where they also teach, they have the run's ``folds`` and its full length.
 """
 
 _COMPARED_LABELS = 4000
+_MANY_FOREIGN = 0.1
 _FEWEST_LABELS = 20  # fewer cannot say what a usual image looks like
 
 
@@ -59,6 +61,10 @@ def study_pool(learner: "Learner", labelled: Images, study: PoolStudy, teaches: 
     features = compact_features(lambda rows: learner.backbone.features(both[rows]).cpu().numpy(), len(both), rng)
     known = np.arange(len(both)) < len(given)
     kept = known | ~foreign(oddness(features, known, both.groups, rng), known)
+    if (~kept[~known]).mean() > _MANY_FOREIGN:  # perhaps they are only further off than one person's other pictures
+        people = clumps(features, known, both.groups)
+        whole_classes = look_alikes(people, np.where(known, both.labels, -1))
+        kept = known | ~foreign(oddness(features, known, np.where(whole_classes, ~both.groups, people), rng), known)
     if teaches and not kept[~known].any():  # the teacher still calibrates the model
         study = replace(study, teacher=_with_shares(learner, given, study, teaches).teacher)
     study = study.without(~kept[~known], "foreign", "unlike any labelled image")
