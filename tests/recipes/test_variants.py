@@ -8,11 +8,16 @@ from scipy import ndimage
 from shapes import QUICK
 
 import fewlabel
+from fewlabel.clock import Clock
 from fewlabel.data.alignment import unit
 from fewlabel.data.images import Images
 from fewlabel.data.neighbours import nearest
 from fewlabel.data.variants import find_variants
+from fewlabel.errors import FewlabelError
 from fewlabel.recipes.backbone import Backbone
+from fewlabel.recipes.request import make_request
+from fewlabel.recipes.run import Run
+from fewlabel.verbs.training import carry_out
 
 HEAD = QUICK | {"tune": "head", "steps": 100, "batch_size": 32, "size": 32, "ridge": 0.001}
 
@@ -142,3 +147,11 @@ def test_the_images_that_link_subjects_are_named_and_the_way_out_works(tmp_path,
     assert "estimate" not in result
     apart = fewlabel.train(tmp_path / "labels.csv", subject="who", near_copies=False, out=tmp_path / "apart", **HEAD)
     assert apart["estimate"]["count"] == 12
+
+
+def test_work_that_needs_held_out_labels_is_refused_with_the_linking_images(tmp_path):
+    scene(0).save(tmp_path / "a_p0.png")
+    ImageOps.mirror(scene(0)).save(tmp_path / "b_p1.png")
+    request = make_request({"labelled": tmp_path, "name_pattern": "{label}_{subject}"} | HEAD)
+    with pytest.raises(FewlabelError, match=r"a_p0.png and .*b_p1.png.*near_copies=false"):
+        carry_out(request, tmp_path.with_name("linked-run"), Clock(), Run.refuse_one_group)

@@ -46,8 +46,8 @@ def agreement(first: np.ndarray, second: np.ndarray, poses: np.ndarray) -> tuple
     count, grid = len(first), _grid(_POINTS, _REACH)
     seen, second = sample(first, grid), second.astype(np.float32)
     template = unit(_band(seen, *_BROAD))
-    down, across = np.gradient(template.reshape(count, _POINTS, _POINTS), 2 * _REACH / _POINTS, axis=(1, 2))
-    slopes = (np.stack([across, down], 1).reshape(count, 2, 1, -1) * grid).reshape(count, 6, -1)
+    gradients = np.gradient(template.reshape(count, _POINTS, _POINTS), 2 * _REACH / _POINTS, axis=(2, 1))
+    slopes = (np.stack(gradients, 1).reshape(count, 2, 1, -1) * grid).reshape(count, 6, -1)
     inverse = np.linalg.inv(slopes @ slopes.transpose(0, 2, 1) + np.eye(6, dtype=np.float32))
     for _ in range(_STEPS):
         inside = np.abs(places := poses[:, :2] @ grid).max(1) < 1

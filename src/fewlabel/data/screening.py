@@ -68,8 +68,9 @@ class Screen:
         return flag(rows, is_near, "a near copy of a test or validation image")
 
     def labelled(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Settle exact copies among examined rows. Near copies cost no label, unless the user says so."""
-        rows = self.without_near_leaks(rows, self._settings.drop_near_leaks)
+        """Settle exact copies among examined rows. Near copies cost a label if the settings say so, never a class."""
+        has_others = (FINE & (pl.col("likeness") != copies.NEAR)).any().over("label")
+        rows = self.without_near_leaks(rows, has_others & self._settings.drop_near_leaks)
         repeated = FINE & pl.col("hash").is_duplicated()
         voted = vote(rows.filter(repeated), "hash")
         if self._settings.drop_conflicts:

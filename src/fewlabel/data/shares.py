@@ -10,6 +10,7 @@ from fewlabel.data.catalogue import Pack
 from fewlabel.data.findings import Ledger
 from fewlabel.data.groups import joined
 from fewlabel.data.labelling import BY_PERSON, HAS_LABEL
+from fewlabel.data.pixel_ranges import find_ranges
 from fewlabel.data.screening import FINE
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.store import Store
@@ -26,7 +27,7 @@ def picture_numbers(rows: pl.DataFrame, packs: Mapping[str, Pack], settings: Dat
     """For each row, the first that shows the same picture. Only pixels decide, so all backbones get one test set."""
     numbers = np.arange(len(rows))
     if settings.near_copies:
-        store = Store(packs, variants.SIDE, settings.faces)
+        store = Store(packs, variants.SIDE, settings.faces, find_ranges(settings.pixel_range, packs, [rows], []))
         decoded = store.add(rows).with_columns(number=numbers).filter(FINE)
         images = store.images(decoded)
         near = copies.clusters(len(decoded), copies.near_pairs(store.thumbnails(decoded)))

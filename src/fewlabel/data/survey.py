@@ -56,7 +56,8 @@ def note_copies(
     message = "{n} training {image is a near copy|images are near copies} of a test or validation image, "
     message += "which can flatter the score."
     kept = len(labelled.filter(FINE, pl.col("likeness") == copies.NEAR))
-    spared = f", but for {kept:,} that would cost a label (drop_near_leaks=true drops those too)" if kept else ""
+    cost = "empty a class" if settings.drop_near_leaks else "cost a label (drop_near_leaks=true drops those too)"
+    spared = f", but for {kept:,} that would {cost}" if kept else ""
     handled = action(settings.drop_leaks, _LEFT_OUT + spared)
     ledger.note("near_test_copies", int((inexact == copies.NEAR).sum()), message, handled)
 

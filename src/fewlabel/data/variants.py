@@ -52,8 +52,8 @@ def _search(images: Images, features: np.ndarray | None) -> np.ndarray:
         searched = [(rows, asking[asking < len(rows)]) for rows in spaces]
         proposed = [nearest(rows, some, cluster[: len(rows)], _PROPOSED) for rows, some in searched if len(some)]
         codes = np.setdiff1d(np.concatenate(proposed) @ [len(images), 1], refused)
-        found = _confirmed(greys, np.stack(np.divmod(codes, len(images)), axis=1), features) if len(codes) else []
-        if not len(found):
+        pairs = np.stack(np.divmod(codes, len(images)), axis=1)
+        if not len(pairs) or not len(found := _confirmed(greys, pairs, features)):
             break
         links, refused = np.concatenate([links, found]), np.concatenate([refused, codes])
         cluster = clusters(len(images), links)

@@ -8,11 +8,12 @@ import polars as pl
 from fewlabel import ranks
 from fewlabel.analysis.foreign import compact_features
 from fewlabel.data import copies
-from fewlabel.data.findings import Exclusion, Ledger
+from fewlabel.data.findings import NO_ACTION, Exclusion, Ledger
 from fewlabel.data.groups import joined, linking_pairs
 from fewlabel.data.images import Images
 from fewlabel.data.labelling import listed
 from fewlabel.data.listing import Data, Listing
+from fewlabel.data.pixel_ranges import PixelRanges
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.store import Store
 from fewlabel.data.variants import find_variants
@@ -85,7 +86,7 @@ def _without_leaks(
     reason = f"{_VARIANT} a test or validation image"
     for role, images, stays in zip(("labelled", "pool"), (labelled, pool), kept, strict=True):
         ledger.excluded += [Exclusion(key, role, reason) for key in images.keys[~stays]]
-    action = "left out of training" if settings.drop_leaks else "none"
+    action = "left out of training" if settings.drop_leaks else NO_ACTION
     if settings.drop_leaks and (spared := int((leaks[0] & kept[0]).sum())):
         why = "empty a class, so the score is too high" if costs_labels else "cost a label (see drop_near_leaks)"
         action += f", but for {spared:,} that would {why}"
@@ -107,7 +108,7 @@ def _linked_subjects(
     rows = rows.filter(pl.col("subject").drop_nulls().n_unique().over("group") > 1)
     if rows.is_empty():
         return ""
-    store = Store(roles.packs, images.side, settings.faces)
+    store = Store(roles.packs, images.side, settings.faces, PixelRanges(listing.settings.pixel_range))
     pairs = linking_pairs(store.add(rows), store, settings)
     count, groups = rows["subject"].drop_nulls().n_unique(), counted(rows["group"].n_unique(), "{n} group{|s}")
     message = f"Copies of one picture link {{n}} subjects into {groups}, so fewer subjects can be held out."
