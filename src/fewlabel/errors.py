@@ -1,6 +1,7 @@
 """The one exception that users are meant to see."""
 
 import errno
+import mmap
 import re
 import sys
 from collections.abc import Iterator
@@ -25,8 +26,18 @@ def out_of_memory(error: BaseException | None) -> bool:
         return False
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         return True
+    if not isinstance(error, FewlabelError | OSError) and _nothing_left():  # libraries then fail in any odd way
+        return True
     names_a_file = isinstance(error, FewlabelError) or getattr(error, "filename", None)
     return bool(not names_a_file and _NO_MEMORY.search(f"{type(error)} {error}")) or out_of_memory(error.__cause__)
+
+
+def _nothing_left() -> bool:
+    try:
+        mmap.mmap(-1, 256 << 20).close()
+    except (OSError, MemoryError):
+        return True
+    return False
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import errno
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 import torch
@@ -29,6 +30,13 @@ def test_a_lack_of_memory_is_named_whatever_it_was_taken_for(error, who):
 def test_torchs_own_words_are_known():
     with pytest.raises(FewlabelError, match="too little free memory"), naming_memory():
         torch.empty(2**58, dtype=torch.uint8)
+
+
+def test_a_mute_failure_counts_only_when_no_memory_is_left():
+    error = SystemError("error return without exception set")
+    assert not out_of_memory(error)
+    with mock.patch("mmap.mmap", side_effect=OSError(errno.ENOMEM, "Cannot allocate memory")):
+        assert out_of_memory(error)
 
 
 def test_a_files_name_is_no_lack_of_memory():
