@@ -205,6 +205,18 @@ def test_float16_learns(tune):
     assert toys.accuracy(trainer) >= 0.9
 
 
+def test_a_strided_convolution_of_one_pixel_gets_its_true_gradient_in_bfloat16():
+    def gradient(precision):
+        network, *others = toys.parts("supervised", precision=precision)
+        network.tail[-1].insert(2, last := torch.nn.Conv2d(toys.WIDTH, toys.WIDTH, 3, 2, 1))
+        (trainer := Trainer(network, *others)).step(0)
+        assert trainer.network.tail[0][0].stride == (2, 2)
+        return last.weight.grad
+
+    for _ in range(3):
+        assert (gradient("bfloat16") - gradient("float32")).norm() < 0.05 * gradient("float32").norm()
+
+
 def test_float16_keeps_small_gradients():
     def gradient(precision):
         parts = toys.parts("supervised", precision=precision)

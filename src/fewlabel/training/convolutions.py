@@ -48,6 +48,21 @@ def can_shorten(network: nn.Module) -> list[nn.Conv2d]:
     ]
 
 
+def unstride_on_one_pixel(network: nn.Module) -> None:
+    """In bfloat16 on a CPU, a strided convolution of a single pixel gets unset memory as its weights' gradient.
+
+    A stride changes nothing there, so it is dropped.
+    """
+
+    def check(layer: nn.Conv2d, inputs: tuple[Tensor, ...]) -> None:
+        if inputs[0].shape[-2:] == (1, 1):
+            layer.stride = 1, 1
+
+    for layer in (module for module in network.modules() if isinstance(module, nn.Conv2d)):
+        if layer.stride != (1, 1) and layer.padding == tuple((k - 1) / 2 for k in layer.kernel_size):
+            layer.register_forward_pre_hook(check)
+
+
 @contextmanager
 def shortened(layers: list[nn.Conv2d]) -> Iterator[None]:
     for layer in layers:

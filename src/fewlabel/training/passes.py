@@ -14,7 +14,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.networks.devices import memory_of
 from fewlabel.networks.network import Network
 from fewlabel.progress import say
-from fewlabel.training.convolutions import can_shorten, shortened
+from fewlabel.training.convolutions import can_shorten, shortened, unstride_on_one_pixel
 from fewlabel.training.graphs import Graphs
 from fewlabel.training.layers import Layers
 from fewlabel.training.settings import TrainingSettings
@@ -32,6 +32,8 @@ class Passes:
         self._layers = {network: Layers(network) for network in networks}
         device = networks[0].engine.device
         self._convolutions = {network: can_shorten(network) for network in networks if device.type == "cpu"}
+        if device.type == "cpu" and networks[0].engine.precision == "bfloat16":
+            unstride_on_one_pixel(networks[0])
         launch = _launch(self._layers[networks[0]], method, settings)
         self.graphs, self._to_compile = None if launch == "eager" else Graphs(), launch == "compiled"
         self.micro_batch: int | None = None
