@@ -26,7 +26,8 @@ def main(folder: str, *pairs: str) -> None:
     listing = list_sources(request.sources, settings.data, settings.run.seed)
     learner = make_plan(settings, listing, Clock(), False).learner
     before = listing.load(learner.settings.run.side)
-    learner.backbone.cache.view().fill(Images.join([before.labelled, before.pool]))
+    if learner.backbone.pretrained:
+        learner.backbone.cache.view().fill(Images.join([before.labelled, before.pool]))
     with tempfile.TemporaryDirectory() as os.environ["FEWLABEL_CACHE"]:  # where no earlier search is remembered
         start = time.process_time()
         after = regrouped(before, learner, listing)[0]

@@ -7,7 +7,6 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-from scipy import ndimage
 
 from fewlabel.data.pictures import resized
 
@@ -106,4 +105,6 @@ def _band(values: np.ndarray, finest: float, broadest: float) -> np.ndarray:
 
 @cache
 def _blur(sigma: float) -> np.ndarray:
+    from scipy import ndimage  # which would slow the start of every command
+
     return ndimage.gaussian_filter1d(np.eye(_POINTS, dtype=np.float32), sigma, axis=0, mode="nearest")

@@ -7,7 +7,7 @@ serves every backbone, and two things that merely look alike to a backbone stay 
 from collections.abc import Callable
 
 import numpy as np
-from scipy import fft
+from numpy import fft
 from xxhash import xxh3_64_hexdigest
 
 from fewlabel.data.alignment import agreement, rough_poses, sample, unit
