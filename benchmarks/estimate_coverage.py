@@ -4,6 +4,7 @@
 
 DATA holds ``cifar100``, ``clothing`` and ``fer2013``. A draw labels every variant of 10 pictures a class, out of 40.
 The truth is the model's accuracy on one variant each of other pictures. ``--pool`` adds the other 30 as a pool.
+``subject=picture`` gives the true groups, to compare with.
 """
 
 import argparse
@@ -32,12 +33,12 @@ PICTURES, LABELLED = 40, 10
 
 
 def one_draw(folder: Path, seed: int, with_pool: bool, settings: dict) -> dict:
-    rng, labels, pool = np.random.default_rng(seed), ["path,label"], ["path"]
+    rng, labels, pool = np.random.default_rng(seed), ["path,label,picture"], ["path"]
     for images in sorted((folder / "drawn").iterdir()):
         chosen = rng.permutation(PICTURES)[:LABELLED]
         for file in sorted(images.iterdir()):
-            if int(file.stem.partition("_")[0]) in chosen:
-                labels.append(f"{file},{images.name}")
+            if (number := int(file.stem.partition("_")[0])) in chosen:
+                labels.append(f"{file},{images.name},{images.name}-{number}")
             else:
                 pool.append(str(file))
     with tempfile.TemporaryDirectory() as work, diverted(io.StringIO()):
@@ -60,6 +61,11 @@ def describe(results: list[dict]) -> dict:
         "estimate": round(np.mean([result["estimate"]["accuracy"] for result in results]), 3),
         "truth": round(truth.mean(), 3),
         "width": round(np.mean(high - low), 3),
+        "missed": [
+            [round(value, 3) for value in row]
+            for row in zip(low, high, truth, strict=True)
+            if not row[0] <= row[2] <= row[1]
+        ],
         "pool_used": int(sum(result["counts"]["unlabelled_used"] > 0 for result in results)),
     }
 
