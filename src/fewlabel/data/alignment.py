@@ -13,6 +13,7 @@ from fewlabel.data.pictures import resized
 _COARSE, _WINDOW, _WAVES = 16, 0.6, 6  # the search: the pictures' side, the share compared, and cosines along a side
 _POINTS, _REACH, _STEPS = 24, 0.8, 5  # the refinement: points along a side, the share that they cover, and steps
 _BROAD, _FINE = (0.7, 3.0), (0.5, 1.2)  # the blurs, in points, between which lies what is aligned, and what is judged
+_SCALES = (1, 0.32), (0.88, 0.2), (0.77, 0.26)  # each with its largest shift
 _LEAST_OVERLAP = 0.5
 
 
@@ -24,17 +25,27 @@ def _pose(degrees: float = 0, mirror: int = 1, scale: float = 1, x: float = 0, y
 _POSES = {
     "turns": np.array([_pose(degrees, mirror) for degrees, mirror in product(range(0, 360, 15), (1, -1))]),
     "shifts": np.array(
-        [_pose(scale=scale, x=x, y=y) for scale in (1, 0.8) for x, y in product(np.linspace(-0.32, 0.32, 5), repeat=2)]
+        [
+            _pose(scale=scale, x=x, y=y)
+            for scale, reach in _SCALES
+            for x, y in product(np.linspace(-reach, reach, 5), repeat=2)
+        ]
     ),
 }
 
 
 def rough_poses(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For uint8 pictures in pairs: how well their outlines correlate in the best of 2,400 poses, and that pose."""
-    turned, shifted = _outlines(first, "turns"), _outlines(second, "shifts")
+    """For uint8 pictures in pairs: how well their outlines correlate at best, and two poses for each pair.
+
+    One is the best. The other is the next best upright one, since a symmetric outline fits as well when mirrored.
+    """
+    turned, shifted, rows = _outlines(first, "turns"), _outlines(second, "shifts"), np.arange(len(first))
     fits = (turned @ np.ascontiguousarray(shifted.transpose(0, 2, 1))).reshape(len(first), -1)
-    turn, shift = np.divmod(fits.argmax(1), shifted.shape[1])
-    return fits.max(1), _POSES["shifts"][shift] @ np.linalg.inv(_POSES["turns"])[turn]
+    best, shifts = fits.argmax(1), shifted.shape[1]
+    upright = fits[:, : 2 * shifts].reshape(-1, 2, shifts)
+    mirrored = (best < shifts).astype(np.int64)
+    turn, shift = np.divmod(np.stack([best, mirrored * shifts + upright[rows, mirrored].argmax(1)], axis=1), shifts)
+    return fits[rows, best], _POSES["shifts"][shift] @ np.linalg.inv(_POSES["turns"])[turn]
 
 
 def agreement(first: np.ndarray, second: np.ndarray, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

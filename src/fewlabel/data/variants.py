@@ -20,11 +20,13 @@ from fewlabel.data.remembering import remembered
 SIDE = 32
 _LEAST_SIDE = 24  # smaller images have too little detail to tell a copy from a look-alike
 
-_VERSION = 1
-_PROPOSED, _TRIED, _ROUNDS = 3, 3, 6  # partners from each descriptor, and of all those, the ones that are aligned
+_VERSION = 2
+_PROPOSED, _ROUNDS = 3, 6  # partners from each descriptor, and searches
+_TRIED = 3, 1  # the likeliest partners that are aligned from their best pose, and from their second
+_VOTE = 0.1  # how much likelier a partner is for each descriptor that proposes it
 _ROUGH = 0.6  # the outlines of a pair must correlate this well for it to be aligned
-_AGREEMENT = 0.9  # of fine detail, once aligned
-_TWINS, _TWINS_AGREEMENT = 0.9, 0.7  # images whose features are this similar may differ more, as when a subject moves
+_AGREEMENT = 0.88  # of fine detail, once aligned
+_TWINS, _TWINS_AGREEMENT = 0.85, 0.7  # images whose features are this similar may differ more, as when a subject moves
 _BUSY, _FLAT_AGREEMENT = (0.6, 0.8), 0.975  # strokes on a flat ground, such as digits, agree well by chance
 _CHUNK = 128
 
@@ -51,9 +53,10 @@ def _search(images: Images, features: np.ndarray | None) -> np.ndarray:
     for _ in range(_ROUNDS):
         searched = [(rows, asking[asking < len(rows)]) for rows in spaces]
         proposed = [nearest(rows, some, cluster[: len(rows)], _PROPOSED) for rows, some in searched if len(some)]
-        codes = np.setdiff1d(np.concatenate(proposed) @ [len(images), 1], refused)
+        codes = np.concatenate(proposed) @ [len(images), 1]
+        codes, votes = np.unique(codes[~np.isin(codes, refused)], return_counts=True)
         pairs = np.stack(np.divmod(codes, len(images)), axis=1)
-        if not len(pairs) or not len(found := _confirmed(greys, pairs, features)):
+        if not len(pairs) or not len(found := _confirmed(greys, pairs, votes, features)):
             break
         links, refused = np.concatenate([links, found]), np.concatenate([refused, codes])
         cluster = clusters(len(images), links)
@@ -61,24 +64,26 @@ def _search(images: Images, features: np.ndarray | None) -> np.ndarray:
     return cluster
 
 
-def _confirmed(greys: np.ndarray, pairs: np.ndarray, features: np.ndarray | None) -> np.ndarray:
+def _confirmed(greys: np.ndarray, pairs: np.ndarray, votes: np.ndarray, features: np.ndarray | None) -> np.ndarray:
     """Those of ``pairs``, which are sorted, that show one picture."""
-    rough = [rough_poses(*greys[part.T]) for part in np.split(pairs, range(_CHUNK, len(pairs), _CHUNK))]
+    rough = [rough_poses(*greys[part.T]) for part in _chunks(pairs)]
     fits, poses = map(np.concatenate, zip(*rough, strict=True))
-    order = np.lexsort((-fits, pairs[:, 0]))
-    tried = order[
-        (np.arange(len(pairs)) - np.searchsorted(pairs[:, 0], pairs[:, 0]) < _TRIED) & (fits[order] >= _ROUGH)
-    ]
-    same = np.zeros(len(pairs), bool)
-    for start in range(0, len(tried), _CHUNK):
-        first, second = pairs[rows := tried[start : start + _CHUNK]].T
-        agrees, busy = agreement(greys[first], greys[second], poses[rows])
-        needed = np.full(len(rows), _AGREEMENT)
-        if features is not None:
-            known = np.flatnonzero(np.maximum(first, second) < len(features))
-            needed[known[(features[first[known]] * features[second[known]]).sum(1) >= _TWINS]] = _TWINS_AGREEMENT
-        same[rows] = agrees >= needed + np.interp(busy, _BUSY, (1, 0)) * (_FLAT_AGREEMENT - needed)
+    similarity = np.zeros(len(pairs))
+    if features is not None:
+        for rows in _chunks(np.flatnonzero(pairs.max(1) < len(features))):
+            similarity[rows] = np.einsum("ij,ij->i", *features[pairs[rows].T])
+    needed = np.where(similarity >= _TWINS, _TWINS_AGREEMENT, _AGREEMENT)
+    order = np.lexsort((-(fits + similarity + _VOTE * votes), pairs[:, 0]))
+    rank, same = np.arange(len(pairs)) - np.searchsorted(pairs[:, 0], pairs[:, 0]), np.zeros(len(pairs), bool)
+    for pose, tried in enumerate(_TRIED):
+        for rows in _chunks(order[(rank < tried) & (fits[order] >= _ROUGH) & ~same[order]]):
+            agrees, busy = agreement(greys[pairs[rows, 0]], greys[pairs[rows, 1]], poses[rows, pose])
+            same[rows] = agrees >= needed[rows] + np.interp(busy, _BUSY, (1, 0)) * (_FLAT_AGREEMENT - needed[rows])
     return pairs[same]
+
+
+def _chunks(rows: np.ndarray) -> list[np.ndarray]:
+    return [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
 
 
 def _describe(pixels: np.ndarray) -> tuple[np.ndarray, ...]:
