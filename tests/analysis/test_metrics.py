@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics as reference
 
-from fewlabel.analysis.intervals import exact_interval, lower_bound
+from fewlabel.analysis.intervals import CROSS_VALIDATED, exact_interval, lower_bound
 from fewlabel.analysis.metrics import paired_difference, scores
 from fewlabel.analysis.verdict import verdict
 
@@ -97,3 +97,17 @@ def test_there_is_no_balanced_figure_while_a_class_is_unscored():
     assert "No image of 'eel' was scored" in sentence
     guessing = scores(certain(np.arange(200) // 100, 3), labels)
     assert "not surely above" in verdict(guessing, ["cat", "dog", "eel"])[0]
+
+
+def test_a_cross_validated_interval_holds_the_final_models_accuracy():
+    rng, labels, fold = np.random.default_rng(0), np.arange(60) % 2, np.arange(60) % 5
+    signs, centre, covered = 2.0 * labels - 1, np.full(100, 0.1), []
+    for _ in range(1000):
+        points = signs[:, None] * centre + rng.normal(size=(60, 100))
+        slopes = np.array([signs[fold != number] @ points[fold != number] for number in range(5)])
+        guesses, final = certain((slopes[fold] * points).sum(1) > 0), signs @ points
+        truth = stats.norm.cdf(final @ centre / np.linalg.norm(final))
+        intervals = [scores(guesses, labels, inflation=factor)["interval"] for factor in (1, CROSS_VALIDATED)]
+        covered.append([low <= truth <= high for low, high in intervals])
+    plain, widened = np.mean(covered, axis=0)
+    assert plain < 0.93 < widened < 0.99

@@ -5,6 +5,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 CONFIDENCE = 0.95
+CROSS_VALIDATED = 1.5
+"""A cross-validated accuracy's squared error, over that of independent trials: each label trains the other folds."""
 
 
 def lower_bound(right: ArrayLike, count: ArrayLike, risk: float = 1 - CONFIDENCE) -> np.ndarray:
@@ -34,14 +36,16 @@ def group_numbers(groups: ArrayLike | None, count: int) -> np.ndarray:
     return np.arange(count) if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
 
 
-def share_interval(right: np.ndarray, groups: ArrayLike | None, weights: np.ndarray) -> list[float]:
+def share_interval(
+    right: np.ndarray, groups: ArrayLike | None, weights: np.ndarray, inflation: float = 1.0
+) -> list[float]:
     """Wilson's interval on the effective sample size, which unequal weights and alike group members both shrink."""
     share, variance, _ = mean_and_variance(right.astype(float), groups, weights)
     if variance > 1e-18:
         size = min(share * (1 - share) / variance, _kish_size(weights))
     else:  # nothing shows how alike a group's members are, so each group counts once
         size = _kish_size(np.bincount(group_numbers(groups, len(right)), weights))
-    spread = special.ndtri((1 + CONFIDENCE) / 2) ** 2 / size
+    spread = inflation * special.ndtri((1 + CONFIDENCE) / 2) ** 2 / size
     centre = (share + spread / 2) / (1 + spread)
     half = np.sqrt(max(spread * share * (1 - share), 0) + spread**2 / 4) / (1 + spread)
     return [max(float(centre - half), 0.0), min(float(centre + half), 1.0)]

@@ -12,13 +12,18 @@ RELIABILITY_BINS = 15
 
 
 def scores(
-    probabilities: ArrayLike, labels: ArrayLike, groups: ArrayLike | None = None, weights: ArrayLike | None = None
+    probabilities: ArrayLike,
+    labels: ArrayLike,
+    groups: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    inflation: float = 1.0,
 ) -> dict[str, Any]:
     """Every score that we report, ready for JSON.
 
     ``weights`` say how much each image counts, for instance to match another mix of classes. ``confusion`` holds plain
     counts, with a row for each true class. ``recall`` is None for a class without images, and then so are the balanced
-    figures: a mean of the other classes would hide the one that the model is likeliest to miss.
+    figures: a mean of the other classes would hide the one that the model is likeliest to miss. ``inflation``
+    multiplies the variance behind the intervals.
     """
     probabilities, labels = np.asarray(probabilities, float), np.asarray(labels, int)
     count, classes = probabilities.shape
@@ -34,9 +39,9 @@ def scores(
     bins = _reliability(probabilities.max(1), right, weights)
     return {
         "accuracy": float(np.average(right, weights=weights)),
-        "interval": share_interval(right, groups, weights),
+        "interval": share_interval(right, groups, weights, inflation),
         "balanced_accuracy": float(np.average(right, weights=balancing)) if complete else None,
-        "balanced_interval": share_interval(right, groups, balancing) if complete else None,
+        "balanced_interval": share_interval(right, groups, balancing, inflation) if complete else None,
         "ece": sum(part["share"] * abs(part["accuracy"] - part["confidence"]) for part in bins),
         "count": count,
         "majority_rate": float(class_weight.max() / class_weight.sum()),

@@ -20,13 +20,13 @@ from fewlabel.data.remembering import remembered
 SIDE = 32
 _LEAST_SIDE = 24  # smaller images have too little detail to tell a copy from a look-alike
 
-_VERSION = 2
+_VERSION = 3
 _PROPOSED, _ROUNDS = 3, 6  # partners from each descriptor, and searches
 _TRIED = 3, 1  # the likeliest partners that are aligned from their best pose, and from their second
 _VOTE = 0.1  # how much likelier a partner is for each descriptor that proposes it
 _ROUGH = 0.6  # the outlines of a pair must correlate this well for it to be aligned
-_AGREEMENT = 0.88  # of fine detail, once aligned
-_TWINS, _TWINS_AGREEMENT = 0.85, 0.7  # images whose features are this similar may differ more, as when a subject moves
+_AGREEMENT = 0.9  # of fine detail, once aligned
+_TWINS, _TWINS_AGREEMENT = 0.9, 0.7  # images whose features are this similar may differ more, as when a subject moves
 _BUSY, _FLAT_AGREEMENT = (0.6, 0.8), 0.975  # strokes on a flat ground, such as digits, agree well by chance
 _CHUNK = 128
 

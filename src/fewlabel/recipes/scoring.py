@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from fewlabel.analysis.intervals import CROSS_VALIDATED
 from fewlabel.analysis.metrics import paired_difference, scores
 from fewlabel.analysis.verdict import verdict
 from fewlabel.data.images import Images
@@ -24,6 +25,7 @@ class Scored:
     images: Images
     probabilities: np.ndarray
     weights: np.ndarray | None = None
+    inflation: float = 1.0
 
     @staticmethod
     def of(model: Model, images: Images) -> "Scored":
@@ -31,14 +33,16 @@ class Scored:
 
     @staticmethod
     def of_logits(images: Images, logits: np.ndarray, temperature: float, weights: np.ndarray | None) -> "Scored":
-        return Scored(images, special.softmax(logits.astype(np.float64) / temperature, axis=1), weights)
+        """From cross-validation."""
+        probabilities = special.softmax(logits.astype(np.float64) / temperature, axis=1)
+        return Scored(images, probabilities, weights, CROSS_VALIDATED)
 
     @property
     def right(self) -> np.ndarray:
         return self.probabilities.argmax(1) == self.images.labels
 
     def scores(self) -> dict[str, Any]:
-        return scores(self.probabilities, self.images.labels, self.images.groups, self.weights)
+        return scores(self.probabilities, self.images.labels, self.images.groups, self.weights, self.inflation)
 
 
 def summarise(model: dict[str, Scored], baseline: dict[str, Scored], classes: list[str], run: Path) -> dict[str, Any]:
