@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.sparse.csgraph import connected_components
+from scipy import linalg
 
 from fewlabel.analysis.intervals import group_numbers
+from fewlabel.data.groups import clumps
 
 TYPICAL = 0.99  # an image is foreign when it is odder than this share of the labelled images
 _DIFFERENT_AUC = 0.6  # errors in the estimated class shares alone stay below this
@@ -15,7 +15,6 @@ _NEIGHBOUR = 3
 _POOL_REFERENCE = 4000  # pool images that stand for all of it
 _COMPACT_WIDTH = 256
 _PARTS = 5
-_LARGEST_CLUMP = 0.2  # of the labelled images, or of the pool
 _BLOCK = 1024  # rows handled at once, to bound memory
 
 
@@ -62,36 +61,6 @@ def oddness(features: np.ndarray, labelled: np.ndarray, groups: np.ndarray, rng:
 def foreign(measured: np.ndarray, typical: np.ndarray) -> np.ndarray:
     """Which images are, on either measure of ``oddness``, odder than nearly all of the ``typical`` ones (a mask)."""
     return np.asarray((measured > np.quantile(measured[typical], TYPICAL, axis=0, method="higher")).any(1))
-
-
-def clumps(features: np.ndarray, labelled: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """``groups``, joined wherever a few images seem to show one person or scene that only their own side has.
-
-    Each image is tied to its two nearest. In most collections that ties nearly everything together, and joins nothing.
-    """
-    count, pool = len(features), np.flatnonzero(~labelled)
-    reference = np.concatenate([np.flatnonzero(labelled), pool[:: len(pool) // _POOL_REFERENCE + 1]])
-    rank, blocks = min(3, len(reference)), np.split(features, range(_BLOCK, count, _BLOCK))  # with the image itself
-    nearest = [np.argpartition(block @ features[reference].T, -rank, axis=1)[:, -rank:] for block in blocks]
-    tied = _connected(reference[np.concatenate(nearest)])
-    known, unknown = np.bincount(tied, labelled), np.bincount(tied, ~labelled)
-    small = (
-        (known * unknown == 0) & (known <= _LARGEST_CLUMP * labelled.sum()) & (unknown <= _LARGEST_CLUMP * len(pool))
-    )
-    return _connected(np.column_stack([_first(groups), np.where(small[tied], _first(tied), np.arange(count))]))
-
-
-def _first(groups: np.ndarray) -> np.ndarray:
-    """The first row of each row's group."""
-    _, first, numbers = np.unique(groups, return_index=True, return_inverse=True)
-    return first[numbers]
-
-
-def _connected(ties: np.ndarray) -> np.ndarray:
-    """The components of a graph in which each row is tied to the rows that it lists."""
-    count, width = ties.shape
-    graph = sparse.coo_array((np.ones(ties.size), (np.arange(count).repeat(width), ties.ravel())), (count, count))
-    return connected_components(graph, directed=False)[1]
 
 
 def _pool_likeness(features: np.ndarray, labelled: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:

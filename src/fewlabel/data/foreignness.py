@@ -1,11 +1,10 @@
 """How easily simple pixel statistics tell the pool from the labelled images."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from fewlabel.data.alignment import unit
 from fewlabel.data.findings import NO_ACTION, Ledger
-from fewlabel.data.groups import joined
+from fewlabel.data.groups import clumps, joined
 from fewlabel.data.images import Images
 from fewlabel.data.pictures import resized
 from fewlabel.data.splits import folds
@@ -22,13 +21,14 @@ def note_foreignness(labelled: Images, pool: Images, ledger: Ledger) -> None:
         return
     ours = labelled[generator("foreignness").permutation(len(labelled))[:_SAMPLE]]
     theirs = pool[:_SAMPLE]  # already in random order
-    area = separability(ours, theirs)
-    if area >= _FOREIGN:  # perhaps only because it knows a scene from other frames of it
-        both = Images.join([ours, theirs])
-        both = replace(both, groups=joined(both.groups, find_variants(both)))
-        ours, theirs = both[: len(ours)], both[len(ours) :]
-        area = separability(ours, theirs)
-    variance = sum(((np.unique(side.groups, return_counts=True)[1] / len(side)) ** 2).sum() for side in (ours, theirs))
+    both, is_pool = Images.join([ours, theirs]), np.arange(len(ours) + len(theirs)) >= len(ours)
+    features = np.concatenate([_statistics(both.pixels(slice(at, at + 64))) for at in range(0, len(both), 64)])
+    features, groups = ((features - features.mean(axis=0)) / (features.std(axis=0) + 1e-6)).clip(-4, 4), both.groups
+    if (area := _separability(features, is_pool, groups)) >= _FOREIGN:  # perhaps it only knows a person or a scene
+        groups = joined(clumps(unit(features), ~is_pool, groups), find_variants(both))
+        area = _separability(features, is_pool, groups)
+    sizes = [np.unique(groups[side], return_counts=True)[1] for side in (is_pool, ~is_pool)]
+    variance = sum(size @ size / size.sum() ** 2 for size in sizes)
     foreign = area >= _FOREIGN and area - 0.5 > 3 * np.sqrt(variance / 12)
     verdict = "looks like another source than" if foreign else "is not clearly different from"
     message = f"The pool {verdict} the labelled images: pixel statistics tell them apart with an AUC of {area:.2f} "
@@ -37,14 +37,10 @@ def note_foreignness(labelled: Images, pool: Images, ledger: Ledger) -> None:
     ledger.note("foreign_pool", len(pool) if foreign else 0, message, action, area)
 
 
-def separability(first: Images, second: Images) -> float:
-    """The area under the ROC curve of a linear classifier of first against second, on images that it has not seen."""
-    both = Images.join([first, second])
-    is_second = np.arange(len(both)) >= len(first)
-    features = np.concatenate([_statistics(both.pixels(slice(at, at + 64))) for at in range(0, len(both), 64)])
-    features = ((features - features.mean(axis=0)) / (features.std(axis=0) + 1e-6)).clip(-4, 4)
-    fold = folds(is_second, both.groups, 5, seed=0)
-    scores = np.zeros(len(both))
+def _separability(features: np.ndarray, is_second: np.ndarray, groups: np.ndarray) -> float:
+    """The area under the ROC curve of a linear classifier of ``is_second``, on groups that it has not seen."""
+    fold = folds(is_second, groups, 5, seed=0)
+    scores = np.zeros(len(features))
     for number in range(5):
         known, target = features[fold != number], is_second[fold != number]
         if len(known):

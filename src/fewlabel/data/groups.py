@@ -6,8 +6,11 @@ import polars as pl
 from fewlabel.data import copies
 from fewlabel.data.findings import Ledger
 from fewlabel.data.labelling import class_numbers
+from fewlabel.data.neighbours import nearest
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.store import Store
+
+_LARGEST_CLUMP = 0.2  # of the labelled images, or of the pool
 
 
 def find_groups(
@@ -41,6 +44,18 @@ def find_groups(
 def joined(*groupings: np.ndarray) -> np.ndarray:
     """The groups in which images lie together if they do in any of ``groupings``."""
     return copies.clusters(len(groupings[0]), np.concatenate([same_value(pl.Series(groups)) for groups in groupings]))
+
+
+def clumps(features: np.ndarray, labelled: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """``groups``, joined wherever a few images seem to show one person or scene that only their own side has.
+
+    Each image is tied to its two nearest. In most collections that ties nearly everything together, and joins nothing.
+    """
+    rows = np.arange(len(features))
+    tied = copies.clusters(len(rows), nearest(features, rows, rows, 2))
+    ours, theirs = (np.bincount(tied, side) / max(side.sum(), 1) for side in (labelled, ~labelled))
+    small = (ours * theirs == 0) & (ours + theirs <= _LARGEST_CLUMP)
+    return joined(groups, np.where(small[tied], tied, rows))
 
 
 def linking_pairs(rows: pl.DataFrame, store: Store, settings: DataSettings) -> list[tuple[str, str]]:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewlabel.analysis.foreign import clumps, compact_features, foreign, oddness, source_test
+from fewlabel.analysis.foreign import compact_features, foreign, oddness, source_test
 from fewlabel.analysis.shares import estimate_mix, label_shares
 from fewlabel.data.copies import look_alikes
 from fewlabel.data.findings import Finding
+from fewlabel.data.groups import clumps
 from fewlabel.data.images import Images
 from fewlabel.data.splits import folds
 from fewlabel.draws import generator
