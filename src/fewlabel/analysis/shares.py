@@ -7,7 +7,9 @@ from scipy import special
 
 from fewlabel.analysis.calibration import fit_temperature_and_biases
 
-_FLOOR = 0.05  # of a class's labelled share. Plain EM drives a rare class to zero, and it is never predicted again.
+#: The least and the most of a class's labelled share that it keeps. Plain EM drives a class that the model misses to
+#: zero, and it is never predicted again. The fewer labels a class has, the likelier that is.
+_FLOOR, _FLOOR_LABELS = (0.05, 0.3), 1.5
 _ITERATIONS = 100
 
 
@@ -34,10 +36,10 @@ def estimate_mix(pool: np.ndarray, held_out: np.ndarray, labels: np.ndarray) -> 
     temperature, biases = fit_temperature_and_biases(held_out, labels)
     pool, held_out = (special.softmax(logits / temperature + biases, axis=1) for logits in (pool, held_out))
     known = label_shares(labels, pool.shape[1])
-    shares = known
+    shares, floor = known, np.clip(_FLOOR_LABELS * len(known) / len(labels), *_FLOOR)
     for _ in range(_ITERATIONS):
         posterior = pool * (shares / known)
-        shares = (1 - _FLOOR) * (posterior / posterior.sum(1, keepdims=True)).mean(0) + _FLOOR * known
+        shares = (1 - floor) * (posterior / posterior.sum(1, keepdims=True)).mean(0) + floor * known
     trust = _trust(pool, held_out, labels)
     return Mix(known + trust * (shares - known), temperature, trust * biases)
 
