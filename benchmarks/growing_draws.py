@@ -1,82 +1,106 @@
-"""Does grow keep its promise? Repeats a finished run's plan over many label draws, against the hidden labels.
+"""Does grow keep its promise, and how much does it add? Repeats a finished run's plan over many label draws.
 
-    fewlabel grow fer2013/train --labels-per-class 250 --precision 0.9 --minutes 30 --out run
-    python benchmarks/growing_draws.py run
+    fewlabel grow cifar100/train --labels-per-class 50 --minutes 30 --out run
+    python benchmarks/growing_draws.py run --answers 300 1000
+    python benchmarks/growing_draws.py run --labels clear --pool 10000
 
-The run's cached features are reused. Each draw freezes one scorer, and all precisions are read from it. An added image
-that has no hidden label, such as a foreign one, counts as wrong.
+The run's cached features are reused, and the hidden labels stand in for the person, so the answers are simulated. The
+labels are fair, or clear (the hardest quarter of each class was passed over), or lack a tenth of the classes, whose
+images stay in the pool. One part of the labels is held out to calibrate the confidences, not five. "uniform" is what a
+sample of the same size from the whole pool would add, on the same ranking.
 """
 
 import argparse
 import tempfile
-import time
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from fewlabel.analysis.calibration import fit_temperature
+from fewlabel.analysis.ladder import attempt_risk
+from fewlabel.analysis.precision import Evidence, certify
 from fewlabel.clock import Clock
 from fewlabel.data.listing import list_sources
-from fewlabel.growing.outcome import freeze
+from fewlabel.growing.asking import ask
+from fewlabel.growing.check import IS_OTHER, NONE
+from fewlabel.growing.outcome import for_questions
+from fewlabel.growing.run import first_check
 from fewlabel.growing.settings import GrowSettings
 from fewlabel.growing.task import Task
 from fewlabel.progress import console
+from fewlabel.recipes.estimate import cross_validate
 from fewlabel.recipes.planning import make_plan
 from fewlabel.recipes.request import make_request
 
-PRECISIONS = (0.9, 0.95, 0.99)
-
 
 def reopen(run, assignments):
-    """The learner and the images of a finished run, with any KEY=VALUE changed."""
+    """The learner, the images and the test images of a finished run, with any KEY=VALUE changed."""
     changes = {"labelled_views": 1} | tomllib.loads("\n".join(assignments))  # only the plain view is cached for all
     request = make_request(changes, run / "settings.toml", GrowSettings)
     settings = request.settings()
     listing = list_sources(request.sources, settings.data, settings.run.seed)
     learner = make_plan(settings, listing, Clock(), auto_method=False).learner
-    return learner, listing.load(settings.run.side)
+    data = listing.load(settings.run.side)
+    return learner, Task.of(data, listing.roles), data.test
 
 
 def true_labels(task):
     return np.concatenate([task.labelled.labels, task.hidden_labels])
 
 
-def redrawn(task, per_class, seed):
-    """The same images, with another draw of labels."""
-    truth, rng = true_labels(task), np.random.default_rng(seed)
+def redrawn(task, per_class, seed, drawable=None, lacking=0, pool=None):
+    """The same images, with another draw of labels from the ``drawable`` ones, and none for ``lacking`` classes."""
+    rng = np.random.default_rng(seed)
+    kept = np.sort(rng.permutation(len(task.classes))[lacking:])
+    numbers = np.full(len(task.classes), IS_OTHER)
+    numbers[kept] = np.arange(len(kept))
+    truth = numbers[true_labels(task)]
     order = rng.permutation(len(truth))
-    drawn = np.concatenate([order[truth[order] == label][:per_class] for label in range(len(task.classes))])
-    rest = order[~np.isin(order, drawn)]
-    images = task.images.with_labels(truth, "given")
-    return Task(task.classes, images[drawn], images[rest].with_labels(np.full(len(rest), -1), ""), truth[rest])
-
-
-def frozen_gate(learner, task):
-    with tempfile.TemporaryDirectory() as folder:
-        return freeze(learner, task, Path(folder))[1]
-
-
-def measure(gate, task, precision):
-    """The share admitted, its true precision, that of the worst class with 20 or more, and the foreign share."""
-    admitted, foreign = gate.admit(precision).admitted, task.hidden_labels < 0
-    guesses, right = gate.guesses[admitted], (gate.guesses == task.hidden_labels)[admitted]
-    by_class = [right[guesses == label].mean() for label in np.flatnonzero(np.bincount(guesses) >= 20)]
-    return (
-        admitted.mean(),
-        right.mean() if admitted.any() else np.nan,
-        min(by_class, default=1.0),
-        admitted[foreign].mean() if foreign.any() else 0.0,
+    offered = order if drawable is None else order[drawable[order]]
+    drawn = np.concatenate([offered[truth[offered] == label][:per_class] for label in range(len(kept))])
+    rest = order[~np.isin(order, drawn)][:pool]
+    labelled, unknown = task.images[drawn].with_labels(truth[drawn], "given"), np.full(len(rest), NONE)
+    return Task(
+        [task.classes[n] for n in kept], labelled, task.images[rest].with_labels(unknown, ""), truth[rest], unknown
     )
 
 
-def summary(rows, precision):
-    share, true, worst, foreign = np.array(rows).T
-    line = f"P = {precision}: {(true < precision).sum()} of {len(rows)} short, {(share == 0).sum()} empty"
-    line += f", median share {np.median(share):.1%}"
-    if share.any():
-        line += f", true precision median {np.nanmedian(true):.1%} and least {np.nanmin(true):.1%}"
-        line += f", worst class {worst.min():.0%}, most foreign admitted {foreign.max():.2%}"
-    return line
+def clear_images(learner, task):
+    """All but the quarter of each class that the run's labels explain worst."""
+    truth, logits = true_labels(task), learner.labels_only().fit(task.labelled).model.logits(task.images)
+    ease = logits[np.arange(len(truth)), truth] - np.logaddexp.reduce(logits, axis=1)
+    return ease >= np.array([np.quantile(ease[truth == label], 0.25) for label in range(len(task.classes))])[truth]
+
+
+def judged(learner, task, folder):
+    pool = task.pool[: learner.settings.run.pool_limit]
+    fitted = learner.fit(task.labelled, pool)
+    held = cross_validate(learner.changed(held_folds=1), task.labelled, pool, lambda name: None, "")
+    model = fitted.model.with_temperature(fit_temperature(held.logits, held.images.labels))
+    return for_questions(learner, task, replace(fitted, model=model), folder)
+
+
+def checked(task, outcome, most, folder):
+    """The share of the pool that the model labels, the true precision of that, and the answers taken."""
+    check = first_check(folder, task, outcome, np.zeros(len(task.images), bool), [], 0)
+    check.reconsider()
+    truth = {
+        key: task.classes[n] if n >= 0 else "other" for key, n in zip(task.pool.keys, task.hidden_labels, strict=True)
+    }
+    ask(lambda paths: [truth[path] for path in paths], check, most, lambda: None)
+    added = check.labels()[len(task.labelled) :]
+    right = (added == task.hidden_labels)[added != NONE]
+    return len(right) / len(added), right.mean() if len(right) else 1.0, check.asked
+
+
+def uniform(task, outcome, size):
+    """The pool is in random order, so its start is a uniform sample."""
+    right = outcome.guesses == task.hidden_labels
+    evidence = Evidence(outcome.scores[:size], right[:size], np.ones(size), task.pool.groups[:size])
+    rest = outcome.scores[size:]
+    return (rest >= certify(evidence, rest, outcome.precision["asked"], attempt_risk(1))).sum() / len(right)
 
 
 def arguments(description, draws):
@@ -89,20 +113,32 @@ def arguments(description, draws):
 
 def main():
     parser = arguments(__doc__, draws=20)
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--labels", nargs="+", default=["fair"], choices=["fair", "clear", "lacking"])
+    parser.add_argument("--answers", nargs="+", type=int, default=[300])
+    parser.add_argument("--pool", type=int, help="its size, if not all the other images")
     options = parser.parse_args()
-    learner, data = reopen(options.run, options.set)
-    first, console.quiet = Task.of(data), True
-    results = {precision: [] for precision in PRECISIONS}
-    for seed in range(options.first_seed, options.first_seed + options.draws):
-        start, task = time.perf_counter(), redrawn(first, learner.settings.data.labels_per_class, seed)
-        gate = frozen_gate(learner.changed(seed=seed), task)
-        for precision, rows in results.items():
-            rows.append(measure(gate, task, precision))
-        figures = "  ".join(f"{rows[-1][0]:.1%} at {rows[-1][1]:.1%}" for rows in results.values())
-        print(f"draw {seed}: {figures}  {gate.standing.guarantee}  {time.perf_counter() - start:.0f} s", flush=True)
-    for precision, rows in results.items():
-        print(summary(rows, precision))
+    learner, first, _ = reopen(options.run, options.set)
+    console.quiet, per_class, folder = True, learner.settings.data.labels_per_class, Path(tempfile.gettempdir())
+    for kind in options.labels:
+        drawable = clear_images(learner, first) if kind == "clear" else None
+        lacking, results = (
+            max(len(first.classes) // 10, 1) * (kind == "lacking"),
+            {most: [] for most in options.answers},
+        )
+        for seed in range(options.draws):
+            task = redrawn(first, per_class, seed, drawable, lacking, options.pool)
+            outcome = judged(replace(learner.changed(seed=seed), classes=task.classes), task, folder)
+            for most, rows in results.items():
+                rows.append([*checked(task, outcome, most, folder), uniform(task, outcome, most)])
+                print(f"  {kind}, draw {seed}, {most}:", np.round(rows[-1], 3), flush=True)
+        for most, rows in results.items():
+            share, true, asked, sampled = np.array(rows).T
+            print(
+                f"{kind} labels, at most {most} answers (median {np.median(asked):.0f}), pool of {len(task.pool):,}: "
+                f"{(true < outcome.precision['asked']).sum()} of {len(rows)} short, least precision {true.min():.1%}; "
+                f"median share {np.median(share):.1%}, {(share == 0).sum()} empty; uniform {np.median(sampled):.1%}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -46,7 +46,15 @@ JOBS = {
         data / "some", labels_per_class=6, method="noisy-student", tune="last:1", steps=15, folds=2, out=out, **COMMON
     ),
     "grow": lambda data, out: fewlabel.grow(
-        data / "some", labels_per_class=24, precision=0.8, steps=15, folds=2, rounds=2, out=out, **COMMON
+        data / "some",
+        labels_per_class=24,
+        precision=0.8,
+        steps=15,
+        folds=2,
+        rounds=2,
+        method="supervised",
+        out=out,
+        **COMMON,
     ),
     "study": lambda data, out: fewlabel.study(
         {"labelled": data / "some", "test": data / "test", "labels_per_class": 4, "steps": 12, **COMMON},

@@ -157,14 +157,16 @@ def chances(model, source, **settings):
     return [row["p_dark"] for row in fewlabel.predict(model, source, **settings)]
 
 
-def trained(tmp_path, values, **settings):
-    fewlabel.train((values, LABELS), backbone="tiny", steps=5, held_folds=0, out=tmp_path / "run", **settings)
+def trained(tmp_path, values):
+    fewlabel.train((values, LABELS), backbone="tiny", steps=5, held_folds=0, out=tmp_path / "run")
     return tmp_path / "run"
 
 
 def test_a_model_keeps_its_range_and_one_without_any_goes_by_type(tmp_path, capsys):
     values = FORMS["12 bits"](GREY)
-    run, dark = trained(tmp_path, values, pixel_range=4095), values[1::2]
+    run, dark = trained(tmp_path, values), values[1::2]
+    fewlabel.export(run, out=tmp_path / "model.onnx")
+    assert chances(tmp_path / "model.onnx", dark) == chances(tmp_path / "model.onnx", GREY[1::2])
     assert chances(run, dark) == chances(run, GREY[1::2]) != chances(run, dark, pixel_range="auto")
     card = read_card(run / "model").model_dump(mode="json") | {"reading": {}}
     (run / "model/model.json").write_text(json.dumps(card))

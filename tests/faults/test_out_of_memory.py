@@ -59,3 +59,9 @@ def test_a_command_under_a_memory_limit_ends_in_one_message(job):
     ended = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (ended.returncode, "Traceback" in ended.stderr) == (2, False)
     assert ended.stderr.splitlines()[-1].startswith("Error: This machine has too little free memory")
+
+
+def test_a_function_names_memory_as_the_command_does(job):
+    no_room = mock.patch("fewlabel.data.listing.list_sources", side_effect=MemoryError)
+    with no_room, pytest.raises(FewlabelError, match="too little free memory"):
+        job.train()

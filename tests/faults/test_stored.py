@@ -22,7 +22,7 @@ def stored(tmp_path):
 
 def answer(table):
     columns = read_table(table)
-    write_table(table, columns | {"label": columns["suggested"]})
+    write_table(table, columns | {"label": [CLASSES[int(Path(path).stem) % 3] for path in columns["path"]]})
     return table
 
 
@@ -49,6 +49,19 @@ def test_stored_labels_keep_their_marks_and_can_be_checked(stored):
     assert fewlabel.evaluate(stored / "run", stored / "grown" / "labels.csv")["count"] == 15
     fewlabel.spot_check(stored / "grown", count=3, out=stored / "check.csv")
     assert fewlabel.spot_check(stored / "grown", answers=answer(stored / "check.csv"))["right"] == 3
+
+
+def test_a_stored_promise_is_withdrawn_when_a_stored_sheet_refutes_it(stored):
+    run = stored / "grown"
+    result = json.loads((run / "result.json").read_text())
+    result["precision"]["guarantee"] = "assumes-same-source"
+    (run / "result.json").write_text(json.dumps(result))
+    added = [row["path"] for row in fewlabel.spot_check(run, count=5)]
+    write_table(stored / "check.csv", {"path": added, "label": ["", "other", "other", "", ""], "source": ["asked"] * 5})
+    checked = fewlabel.spot_check(run, answers=stored / "check.csv")
+    assert (checked["right"], checked["checked"], checked["added"]) == (0, 3, 0)
+    assert "model" not in read_table(run / "labels.csv")["source"]
+    assert "is withdrawn" in (run / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_spot_check_updates_a_report_unless_a_person_has_edited_it(stored):

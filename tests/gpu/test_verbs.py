@@ -61,7 +61,7 @@ def test_running_out_of_memory_outside_a_step_is_named(tmp_path):
 
 def test_labels_grow(tmp_path):
     world = World(tmp_path)
-    world.grow(tmp_path / "run", device="cuda")
+    world.grow(tmp_path / "run", device="cuda", answer=world.person)
     right = world.added_right(tmp_path / "run")
     assert len(right) > 100
     assert right.mean() > 0.8

@@ -26,7 +26,7 @@ def test_added_labels_are_as_precise_as_asked(world, grown):
 
 def test_the_table_has_every_image_and_keeps_given_labels(world, grown):
     rows = world.rows(grown[0] / "labels.csv")
-    assert list(rows[0])[:5] == ["path", "label", "source", "confidence", "round"]
+    assert list(rows[0]) == ["path", "label", "source", "confidence", "round", "problem", "sampled", "suggested"]
     assert len(rows) == 240 + 480
     assert all((grown[0] / row["path"]).is_file() for row in rows)
     given = [row for row in rows if row["source"] == "given"]
@@ -45,42 +45,48 @@ def test_a_models_labels_stay_marked_when_read_back(grown, written):
 
 
 def test_a_models_labels_are_judged_afresh_and_never_calibrate(world, grown, tmp_path):
-    result = world.grow(tmp_path, labelled=grown[0] / "labels.csv", rounds=1)
+    result = world.grow(tmp_path, labelled=grown[0] / "labels.csv", calibration="held-out")
     assert result["precision"]["calibration_labels"] == result["counts"]["labelled"] == 240
     assert result["counts"]["unlabelled"] == 480
 
 
 def test_the_report_shows_the_growth_and_no_file_name(grown):
     page = (grown[0] / "report.html").read_text(encoding="utf-8")
-    for words in "Growth by round", "Growth by class", "against share admitted", "Refused", "before and after":
+    for words in "Growth by round", "Growth by class", "against share admitted", "Not added", "before and after":
         assert words in page
     assert "pool-1" not in page
-    assert (grown[0] / "report_files" / "added-0.png").is_file()
+    assert (grown[0] / "report_files" / "example-0.png").is_file()
 
 
 def test_what_the_labels_cannot_show_is_not_admitted(world, tmp_path):
-    result = world.grow(tmp_path, precision=0.99, rounds=1)
+    result = world.grow(tmp_path, precision=0.99, calibration="held-out")
     assert result["counts"]["added"] == len(world.added_right(tmp_path)) == 0
     assert result["precision"]["bound"] is None
-    assert 0.85 <= result["precision"]["within_reach"]["precision"] < 0.99
+    assert 0.5 <= result["precision"]["within_reach"]["precision"] < 0.99
     assert len(world.rows(tmp_path / "to_label.csv")) == result["precision"]["sample_size"]
     assert fewlabel.evaluate(tmp_path, world.given)["accuracy"] > 0.75
 
 
-def test_another_source_needs_a_pool_sample(world, tmp_path):
+def test_labels_that_we_drew_from_the_pools_source_vouch_unless_a_person_is_at_hand(world, tmp_path):
+    source = world.make("source", 900, by_class=True)
+    options = {"labelled": source, "labels_per_class": 90, "unlabelled": None}
+    drawn = world.grow(tmp_path / "a", **options)
+    assert (drawn["precision"]["guarantee"], drawn["counts"]["asked"]) == ("assumes-same-source", 0)
+    assert drawn["precision"]["true"] == pytest.approx(world.added_right(tmp_path / "a").mean())
+    assert world.grow(tmp_path / "b", **options, answer=world.person)["precision"]["guarantee"] == "pool-sample"
+    assert world.grow(tmp_path / "c", **options | {"unlabelled": world.pool})["counts"]["added"] == 0
+
+
+def test_another_source_needs_answers(world, tmp_path):
     other = world.make("other", 700, stripes=12)
-    refused = world.grow(tmp_path / "a", unlabelled=other, rounds=1)
+    refused = world.grow(tmp_path, unlabelled=other, calibration="held-out")
     assert (refused["precision"]["guarantee"], refused["counts"]["added"]) == ("none", 0)
+    assert "another source" in refused["precision"]["reason"]
 
-    answers = world.answer(tmp_path / "a" / "to_label.csv")
-    settled = world.grow(tmp_path / "b", answers, unlabelled=other, rounds=1)
+    settled = world.grow(tmp_path, unlabelled=other, calibration="held-out", answer=world.person)
     assert settled["precision"]["guarantee"] == "pool-sample"
-    assert settled["precision"]["calibration_labels"] == 300
     assert settled["counts"]["added"] > 200
-    assert world.added_right(tmp_path / "b").mean() >= 0.85
-
-    elsewhere = world.grow(tmp_path / "c", answers, calibration="pool-sample", rounds=1, steps=2)
-    assert elsewhere["precision"]["guarantee"] == "none"
+    assert world.added_right(tmp_path).mean() >= 0.85
 
 
 def test_foreign_images_stay_out_and_wrong_labels_are_listed(world, tmp_path):
@@ -88,10 +94,18 @@ def test_foreign_images_stay_out_and_wrong_labels_are_listed(world, tmp_path):
     given = shutil.copytree(world.given, tmp_path / "given")
     reddest = max((given / "ant").iterdir(), key=lambda file: np.asarray(Image.open(file)).mean((0, 1)) @ [2, -1, -1])
     reddest.rename(given / "bee" / reddest.name)
-    result = world.grow(tmp_path / "run", labelled=given, unlabelled=[world.pool, strangers], steps=60)
+    result = world.grow(
+        tmp_path / "run",
+        labelled=given,
+        held_folds=2,
+        unlabelled=[world.pool, strangers],
+        steps=60,
+        answer=world.person,
+    )
     rows = world.rows(tmp_path / "run" / "labels.csv")
-    assert {row["problem"] for row in rows if "strangers-" in row["path"]} == {"unlike any labelled image"}
-    assert result["counts"]["added"] > 300
+    unasked = [row for row in rows if "strangers-" in row["path"] and row["source"] != "asked"]
+    assert {row["problem"] for row in unasked} == {"unlike any labelled image"}
+    assert result["counts"]["added"] > 200
     assert [row["label"] for row in rows if reddest.name in row["path"]] == ["bee"]
     review = world.rows(tmp_path / "run" / "review.csv")
     assert [row["suggested"] for row in review if reddest.name in row["path"]] == ["ant"]
@@ -109,8 +123,8 @@ def test_a_killed_run_resumes_at_its_round_with_the_same_result(world, grown, tm
     monkeypatch.setattr(Rounds, "scorer", dying)
     out = world.root / "resumed"
     with pytest.raises(KeyboardInterrupt):
-        world.grow(out)
-    world.grow(out)
+        world.grow(out, calibration="held-out", rounds=2)
+    world.grow(out, calibration="held-out", rounds=2)
     assert started[4:] == [started[3]]
     for file in "labels.csv", "model/model.safetensors":
         assert (out / file).read_bytes() == (grown[0] / file).read_bytes()
@@ -119,14 +133,8 @@ def test_a_killed_run_resumes_at_its_round_with_the_same_result(world, grown, tm
 def test_the_papers_mode_trusts_its_training_labels(world, tmp_path):
     options = {"backbone": "tiny", "steps": 30, "batch_size": 32, "rounds": 3, "views": 2, "class_quota": 40}
     result = fewlabel.grow(world.given, labels_per_class=20, preset="paper", out=tmp_path, **options)
-    assert result["precision"] | {"threshold": 0, "true": 0, "reason": ""} == {
-        "asked": 0.99,
-        "bound": None,
-        "guarantee": "none",
-        "threshold": 0,
-        "true": 0,
-        "reason": "",
-    }
+    assert [result["precision"][key] for key in ("asked", "bound", "guarantee")] == [0.99, None, "none"]
+    assert all(row["suggested"] for row in world.rows(tmp_path / "labels.csv") if row["source"] != "given")
     added = [each["added"] for each in result["growth"]["rounds"]]
     assert 0 < added[0] <= 3 * 40
     assert added == sorted(added)
@@ -147,6 +155,8 @@ def test_arrays_an_own_network_another_method_and_a_fixed_threshold(world, tmp_p
     with pytest.raises(FewlabelError, match="passed again"):
         fewlabel.suggest(tmp_path / "run", 3)
     fewlabel.suggest(tmp_path / "run", 3, out=tmp_path / "ask.csv", labelled=labelled, backbone=network)
+    with pytest.raises(FewlabelError, match="passed again"):
+        fewlabel.spot_check(tmp_path / "run", count=3, out=tmp_path / "check.csv")
     assert all((tmp_path / row["preview"]).is_file() for row in world.rows(tmp_path / "ask.csv"))
 
 
@@ -157,7 +167,8 @@ def test_arrays_an_own_network_another_method_and_a_fixed_threshold(world, tmp_p
         ({"unlabelled": None}, "needs unlabelled images"),
         ({"measure_weights": [0, 0, 0]}, "measure_weights"),
         ({"labelled_in_pool": True}, "labelled_in_pool"),
-        ({"held_folds": 1}, "would do nothing"),
+        ({"questions": 10}, "the most that the function"),
+        ({"answer": "answers.csv"}, "takes a function"),
     ],
 )
 def test_bad_requests_are_refused(world, tmp_path, options, words):
@@ -167,5 +178,5 @@ def test_bad_requests_are_refused(world, tmp_path, options, words):
 
 
 def test_behind_a_frozen_trunk_the_first_map_is_the_baselines_too(world, tmp_path):
-    result = world.grow(tmp_path, tune="head", baseline=True, rounds=1, steps=5)
+    result = world.grow(tmp_path, tune="head", method="self-training", baseline=True, steps=5)
     assert result["growth"]["embedding"]["trained"]

@@ -9,18 +9,17 @@ from fewlabel.analysis.matching import Profile, match
 from fewlabel.analysis.precision import share_weights
 from fewlabel.clock import Clock
 from fewlabel.data.images import Images
-from fewlabel.data.listing import Counts, Sources, list_sources
+from fewlabel.data.listing import Sources, list_sources
 from fewlabel.data.settings import DataSettings
 from fewlabel.growing import planning
 from fewlabel.growing.admission import DOUBTFUL_CLASS, Gate
 from fewlabel.growing.crossfit import cross_fit, deal
 from fewlabel.growing.label_files import _folder_names, write_review
 from fewlabel.growing.rounds import State, admission_rounds
-from fewlabel.growing.run import _aim
 from fewlabel.growing.settings import GrowSettings
 from fewlabel.growing.standing import Standing
 from fewlabel.growing.task import Judgement, Task
-from fewlabel.recipes.costs import Costs
+from fewlabel.recipes.estimate import HeldOut
 from fewlabel.recipes.planning import make_plan
 from fewlabel.recipes.request import make_request
 
@@ -31,7 +30,7 @@ def opened(world, **options):
     settings = planning.with_grow_defaults(request).settings()
     listing = list_sources(request.sources, settings.data, 0)
     learner = make_plan(settings, listing, Clock(), auto_method=False).learner.changed(steps=8)
-    return learner, Task.of(listing.load(16, 100))
+    return learner, Task.of(listing.load(16, 100), listing.roles)
 
 
 @pytest.fixture(scope="module")
@@ -73,10 +72,13 @@ def test_a_class_that_may_be_mostly_wrong_stays_out_although_the_whole_passes(ri
 
     guesses = np.tile(np.repeat([0, 1], [980, 20]), 2)
     task = Task(
-        ["a", "b"], images(np.repeat([0, 1], [1000 - right, right])), images(np.full(1000, -1)), np.full(1000, -1)
+        ["a", "b"],
+        images(np.repeat([0, 1], [1000 - right, right])),
+        images(np.full(1000, -1)),
+        *[np.full(1000, -1)] * 2,
     )
     standing = Standing("assumes-same-source", np.array([1, weight, 0])[task.images.labels], np.zeros(2000, bool))
-    admission = Gate(task, Judgement(np.eye(2)[guesses], np.ones(2000)), standing).admit(0.95)
+    admission = Gate(task, Judgement(np.eye(2)[guesses], np.ones(2000)), standing, 0.05).admit(0.95)
     assert admission.admitted[:980].all()
     assert set(admission.problems[980:]) == {DOUBTFUL_CLASS if doubted else ""}
 
@@ -99,15 +101,6 @@ def test_matching_undoes_skew_and_overconfidence():
     assert match(skewed, Profile.of(honest))(skewed) == pytest.approx(honest, abs=0.02)
 
 
-@pytest.mark.parametrize("tune", ["head", "scratch"])
-def test_the_final_model_itself_gets_the_profile(world, tune):
-    learner, task = opened(world, tune=tune)
-    model, profile = learner.fit(task.labelled).model, Profile(np.array([0.5, 0.3, 0.2]), 0.6)
-    logits = model.logits(task.pool)
-    _aim(model, logits, profile)
-    assert model.probabilities(task.pool) == pytest.approx(match(logits, profile)(logits), abs=1e-3)
-
-
 def test_rounds_are_remembered_and_a_worse_model_is_undone():
     labels = np.array([[-1, -1, -1], [0, 1, -1], [0, 2, -1], [0, 2, 1]])
     assert admission_rounds(labels).tolist() == [1, 2, 3]
@@ -116,18 +109,12 @@ def test_rounds_are_remembered_and_a_worse_model_is_undone():
     assert replace(state, losses=np.array([3, 1, 2])).best_labels.tolist() == [0, 1, -1]
 
 
-def test_the_budget_decides_rounds_and_views_unless_the_user_did():
-    costs, counts = Costs(0, 0.01, 0, 0.05, 0.05, 1, 1), Counts(100, 2000, 0, 0)
+def test_a_setting_of_the_rounds_brings_rounds():
+    def rounds(**values):
+        request = make_request({"labelled": "x"} | values, extra=GrowSettings)
+        return planning.with_grow_defaults(request).settings().extra.rounds
 
-    def settled(budget, **values):
-        settings = make_request(
-            {"labelled": "x", "steps": 300, "tune": "last:1"} | values, extra=GrowSettings
-        ).settings()
-        grow = planning.DEMAND.settle(settings, lambda s: planning.DEMAND.seconds(costs, s, counts), budget).extra
-        return grow.rounds, grow.views
-
-    assert (settled(40), settled(400), settled(4000)) == ((1, 1), (3, 5), (3, 8))
-    assert settled(40, rounds=6, views=2) == (6, 2)
+    assert (rounds(), rounds(class_quota=5), rounds(class_quota=5, rounds=2), rounds(preset="paper")) == (1, 3, 2, 75)
 
 
 def test_class_names_cannot_leave_their_folder_or_collide():
@@ -138,7 +125,6 @@ def test_class_names_cannot_leave_their_folder_or_collide():
 
 def test_a_label_does_not_look_wrong_merely_because_its_class_is_rare_in_the_pool(tmp_path):
     images = list_sources(Sources([(shapes(36)[0], [0] * 4 + [1] * 4 + [-1] * 100)]), DataSettings(), 0).load(16)
-    task = Task.of(images)
-    rare = np.where(task.is_labelled, 0.04, 0.01)
-    rare[np.flatnonzero(task.images.labels == 1)[0]] = 0.0001
-    assert write_review(tmp_path / "review.csv", task, Judgement(np.stack([1 - rare, rare], 1), rare)) == 1
+    rare = np.array([0.04] * 4 + [0.0001] + [0.04] * 3)
+    held = HeldOut(images.labelled[np.argsort(images.labelled.labels)], np.log(np.stack([1 - rare, rare], 1)))
+    assert write_review(tmp_path / "review.csv", held, ["0", "1"], held.images.labels, np.array([0.99, 0.01])) == 1

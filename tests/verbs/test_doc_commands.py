@@ -27,7 +27,7 @@ def commands(page):
 
 
 def run(command, *more):
-    small = {"train": SMALL, "grow": [*SMALL, "--set", "rounds=1"]}.get(command[0], [])
+    small = SMALL if command[0] in ("train", "grow") else []
     done = CliRunner().invoke(app, [*command, *small, *more], catch_exceptions=False)
     assert done.exit_code == 0, done.output
 
@@ -36,7 +36,7 @@ def answer(table, count=100):
     """As a person would, who gets each image right and stops after ``count``."""
     columns = read_table(Path(table))
     labels = [CLASSES[int(Path(path).stem.partition("-")[2]) % 3] for path in columns["path"]]
-    write_table(Path(table), columns | {"label": labels[:count] + [""] * (len(labels) - count)})
+    write_table(Path(table), columns | {"label": labels[:count] + [""] * len(labels[count:])})
 
 
 @pytest.fixture(autouse=True)
@@ -57,21 +57,21 @@ def test_getting_started(monkeypatch):
     monkeypatch.setattr(inputs, "all_faces", lambda *given: [((0, 0, 16, 16), whole(*given))])
     write_shapes(Path("labelled"), 5), write_shapes(Path("pool"), 20, 1, True), write_shapes(Path("new"), 2, 2, True)
     for command in commands("getting-started.md"):
-        for table in {"ask.csv", "grown/to_label.csv"} & {*command[:-1]}:
+        for table in {"ask.csv", "grown/to_label.csv"} & {*command} if command[0] != "suggest" else ():
             answer(table, 20)
         run(command, *["--size", "16"] * (command[0] in ("train", "grow")))
-    assert read_table(Path("grown2/labels.csv"))["source"].count("asked") == 20
+    assert read_table(Path("grown/labels.csv"))["source"].count("asked") == 40
     assert read_table(Path("predictions.csv"))["face"] == ["1"] * 6
 
 
 def test_growing():
-    write_shapes(Path("labelled"), 5), write_shapes(Path("pool"), 45, 1, True)
+    write_shapes(Path("labelled"), 10), write_shapes(Path("pool"), 250, 1, True)
     for command in commands("growing.md"):
-        for table in {"ask.csv", "check.csv"} & {*command} if command[-2] != "--out" or command[0] == "grow" else ():
-            answer(table)
-        admitting = ["--set", "score_threshold=0", "--set", "calibration=training"]  # 15 labels would show nothing
-        run(command, *admitting * (command[0] == "grow"))
-    assert "Spot check" in Path("run2/report.html").read_text(encoding="utf-8")
+        for table in {"ask.csv", "run/to_label.csv"} & {*command} if command[0] != "suggest" else ():
+            answer(table, 1000)
+        run(command, *["--steps", "150", "--method", "supervised"] * (command[0] == "grow"))
+    assert "At least 95% of them are right" in Path("run/report.html").read_text(encoding="utf-8")
+    assert read_table(Path("run2/labels.csv"))["source"].count("asked") == 200
 
 
 @pytest.mark.parametrize(

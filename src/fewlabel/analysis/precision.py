@@ -92,12 +92,12 @@ def labels_needed(precision: float) -> int:
     return math.ceil(math.log(RISK) / math.log(precision))
 
 
-def certify(evidence: Evidence, pool_scores: np.ndarray, precision: float) -> float:
+def certify(evidence: Evidence, pool_scores: np.ndarray, precision: float, risk: float = RISK) -> float:
     """The most lenient threshold that passes a fixed-sequence test, or infinity if none does.
 
     Thresholds are tested from strict to lenient, and a failure forfeits the risk in hand. So trying many costs nothing,
     but one early error could end the search. The risk is therefore handed out at a few fixed points, and adds up while
-    the tests pass (Wiens's fallback procedure). The chance of passing any threshold wrongly stays within ``RISK``.
+    the tests pass (Wiens's fallback procedure). The chance of passing any threshold wrongly stays within ``risk``.
     """
     thresholds = evidence.thresholds()
     if not len(thresholds):
@@ -105,7 +105,7 @@ def certify(evidence: Evidence, pool_scores: np.ndarray, precision: float) -> fl
     checked, added = ((scores >= thresholds[:, None]).sum(1) for scores in (evidence.scores, pool_scores))
     sizes = checked * added / (checked + added)  # the luck of both samples counts, so the smaller one governs
     starts = np.searchsorted(sizes, np.array(list(_STARTS)) * labels_needed(precision))
-    grants = np.bincount(np.minimum(starts, len(sizes) - 1), RISK * np.array(list(_STARTS.values())), len(sizes))
+    grants = np.bincount(np.minimum(starts, len(sizes) - 1), risk * np.array(list(_STARTS.values())), len(sizes))
     chosen, in_hand = np.inf, 0.0
     for threshold, count, grant in zip(thresholds, added, grants, strict=True):
         in_hand += grant

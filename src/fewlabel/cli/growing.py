@@ -19,7 +19,7 @@ _OUT_HELP = "A table (.csv), or Label Studio tasks (.json)."
 
 
 def grow(**parameters: Any) -> None:
-    """Add the labels that can be trusted, and train on them."""
+    """Train a model, and add the labels that your answers vouch for."""
     keywords = o.keywords(parameters)
     with o.resumable():
         result = fewlabel.grow(**keywords)
@@ -49,12 +49,12 @@ def suggest(
 
 def spot_check(
     run: Run,
-    count: Annotated[int | None, Option(metavar="N", help="Draw this many added labels to check.")] = None,
+    count: Annotated[int | None, Option(metavar="N", help="Draw this many random questions.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help=_OUT_HELP)] = None,
-    answers: Annotated[Path | None, Option(metavar="FILE", help="The same file, answered; or its export.")] = None,
+    answers: Annotated[Path | None, Option(metavar="FILE", help="Answered questions, or their export.")] = None,
     as_json: o.Json = False,
 ) -> None:
-    """Have a person check a random sample of the labels that grow added."""
+    """Check the guesses of grow at random: answers add labels, or withdraw them."""
     if count is not None and out is None:
         raise FewlabelError("--count needs --out, the file to write the sample to.")
     checked = fewlabel.spot_check(run, count=count, out=out, answers=answers)

@@ -110,7 +110,7 @@ def load_labelled(source: Source, classes: Sequence[str], settings: DataSettings
     rows = decoded(rows, store, settings)
     survey.note_unusable([rows], ledger)
     rows = scorable(rows, "test", ledger)
-    for finding in ledger.findings:
+    for finding in reader.findings + ledger.findings:
         say(finding_line(finding))
     groups = copies.clusters(len(rows), np.concatenate([same_value(rows["hash"]), same_value(rows["subject"])]))
     return replace(labelled_images(rows, store, list(classes)), groups=groups)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from fewlabel.data.answers import is_unclassed, without_label
 from fewlabel.data.findings import Ledger
 from fewlabel.data.names import class_names
 from fewlabel.data.settings import DataSettings
@@ -89,7 +90,8 @@ def held_out(
     rows: pl.DataFrame, classes: Sequence[str], settings: DataSettings, role: str, title: str, ledger: Ledger
 ) -> pl.DataFrame:
     """The rows of a test or validation source that can be scored: labelled by a person, with one of ``classes``."""
-    rows = one_row_each(with_classes(rows, classes, settings, role, ledger), role, ledger)
+    rows = with_classes(rows, classes, settings, role, ledger)
+    rows = one_row_each(without_label(rows, is_unclassed(classes)), role, ledger)
     ledger.exclude(rows.filter(~HAS_LABEL), role, "it has no label")
     by_model = rows.filter(HAS_LABEL, ~BY_PERSON)
     ledger.exclude(by_model, role, "a model made its label")

@@ -13,12 +13,14 @@ from xxhash import xxh3_128
 
 from fewlabel.data.catalogue import fetch
 from fewlabel.data.decoding import WORKERS, Decoded, decode
+from fewlabel.data.images import Images
 from fewlabel.data.loading import Data, load, pool_beside
 from fewlabel.data.pictures import Unreadable, size_of
 from fewlabel.data.pixel_ranges import find_ranges
 from fewlabel.data.roles import DRAWABLE, Roles, Sources, assign_roles
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.sources import Source, path_of
+from fewlabel.data.store import Store
 from fewlabel.errors import FewlabelError
 
 __all__ = ["Counts", "Data", "Listing", "Source", "Sources", "list_sources"]
@@ -116,6 +118,11 @@ class Listing:
     def load(self, side: int, pool_limit: int | None = None) -> Data:
         """Decode and check the labelled, validation and test images, and the first ``pool_limit`` of the pool."""
         return load(self.roles, self.settings, self._ranges, side, pool_limit)
+
+    def readable(self, rows: pl.DataFrame, side: int) -> Images:
+        """Those of these rows that can be decoded, without any check."""
+        store = Store(self.roles.packs, side, self.settings.faces, self._ranges)
+        return store.images(store.add(rows).filter(pl.col("problem") == ""))
 
     def _decode(self, keys: list[str], side: int) -> Iterator[Decoded]:
         return decode(keys, self.roles.packs, side, self.settings.faces, self._ranges)

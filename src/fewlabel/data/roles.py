@@ -6,8 +6,18 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from fewlabel.data import patterns
-from fewlabel.data.catalogue import SCHEMA, Catalogue, Pack
-from fewlabel.data.findings import Ledger
+from fewlabel.data.answers import (
+    IS_ANSWER,
+    UNCLEAR,
+    answerable_classes,
+    is_unclassed,
+    understood,
+    with_passed_over,
+    without_label,
+)
+from fewlabel.data.catalogue import Catalogue, Pack
+from fewlabel.data.columns import refuse_unknown_columns
+from fewlabel.data.findings import Finding, Ledger
 from fewlabel.data.labelling import BY_PERSON, HAS_LABEL, held_out, listed, one_row_each, part_for, with_classes
 from fewlabel.data.names import edits, match_names
 from fewlabel.data.settings import DataSettings
@@ -16,6 +26,7 @@ from fewlabel.data.sources import Source, open_source, path_of, title_of
 from fewlabel.draws import generator
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import counted, say
+from fewlabel.shell import command
 
 DRAWABLE = (pl.col("label_source") == "given") & (pl.col("sampled") == "")
 """The rows that ``labels_per_class`` draws from. Answers to our own questions come on top of the draw."""
@@ -44,7 +55,7 @@ class Roles:
     packs: dict[str, Pack]
     mirror: bool
     ledger: Ledger
-    unclassed: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=SCHEMA))
+    unclassed: pl.DataFrame
     """The rows that a person answered with ``other`` or ``?``. They lie in the pool."""
 
 
@@ -64,6 +75,11 @@ class Reader:
         title = title_of(source) if path_of(source) else f"the {role} images in memory"
         say(f"Read {title} as {describe(found)}{taken}")
         return rows
+
+    @property
+    def findings(self) -> list[Finding]:
+        """A source that serves in two roles tells of itself once."""
+        return list({one["message"]: one for found in self.opened for one in found.findings}.values())
 
     @property
     def packs(self) -> dict[str, Pack]:
@@ -99,13 +115,15 @@ def assign_roles(sources: Sources, settings: DataSettings, seed: int) -> Roles:
         elif role == "test" or not settings.draws_labels:
             apart[role] = [(title, part) for title, rows in named if len(part := _own_split(rows, role))]
     _check_settings_apply(reader.opened, settings)
+    refuse_unknown_columns(reader.opened, settings)
+    ledger.findings += reader.findings
 
     classes: list[str] = []
     parts = []
     for title, rows in named:
         parts.append(with_classes(part_for("labelled", rows, title), classes, settings, "labelled", ledger))
         classes = sorted({*classes, *parts[-1]["label"].drop_nulls().unique()})
-    given = one_row_each(pl.concat(parts), "labelled", ledger)
+    given, unclassed = _settle_answers(parts, [title for title, _ in named], settings, ledger)
     if pools:  # a table's row for an image in memory is found through the source that holds it
         given = given if (given["stamp"] != 0).all() else _with_stamps(given, pl.concat(pools))
     if settings.test_share is not None:
@@ -132,7 +150,23 @@ def assign_roles(sources: Sources, settings: DataSettings, seed: int) -> Roles:
         generator(seed if settings.pool_seed is None else settings.pool_seed, "pool order").permutation(len(pool))
     ]
     mirror = all(found.mirror for found in reader.opened[: len(named)])
-    return Roles(classes, labelled, pool, bool(pools), held["validation"], held["test"], reader.packs, mirror, ledger)
+    validation, test = held["validation"], held["test"]
+    return Roles(classes, labelled, pool, bool(pools), validation, test, reader.packs, mirror, ledger, unclassed)
+
+
+def _settle_answers(
+    parts: list[pl.DataFrame], titles: list[str], settings: DataSettings, ledger: Ledger
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A row for each image of the labelled sources, and the rows of those that a person gave no class."""
+    classes = answerable_classes(pl.concat(parts), settings.add_classes)
+    rows = pl.concat(
+        understood(with_passed_over(part, pl.col("sampled") != ""), classes, title, extendable=True)
+        for part, title in zip(parts, titles, strict=True)
+    )
+    is_unclear = pl.col("label").eq_missing(UNCLEAR)  # which is no vote against anyone who could tell
+    given = one_row_each(without_label(rows, is_unclear), "labelled", ledger)
+    unclear = rows.filter(is_unclear & IS_ANSWER).unique("key").join(given.filter(~HAS_LABEL), on="key", how="semi")
+    return without_label(given, is_unclassed(classes)), pl.concat([given.filter(is_unclassed(classes)), unclear])
 
 
 def _distinct(sources: Sequence[Source]) -> list[Source]:
@@ -154,7 +188,7 @@ def _pool(given: pl.DataFrame, named: list[pl.DataFrame], settings: DataSettings
         parts = [given if settings.draws_labels else given.filter(~HAS_LABEL)]
     else:
         parts = named if settings.draws_labels else [*named, given.filter(~HAS_LABEL)]
-    pool = pl.concat(parts).with_columns(label=pl.when(BY_PERSON).then("label"))
+    pool = pl.concat(parts).with_columns(label=pl.when(BY_PERSON & (pl.col("label") != UNCLEAR)).then("label"))
     if not named:
         return pool
     known = given.select("key", "subject", label=pl.when(BY_PERSON).then("label"))
@@ -165,7 +199,7 @@ def _check_classes(labelled: pl.DataFrame, classes: list[str], settings: DataSet
     if not classes:
         raise FewlabelError(
             f"There are no labels in {titles}. Sort the images into a folder for each class, name a table of paths "
-            "and labels, or take labels from file names with --set 'name_pattern={label}_*'."
+            f"and labels, or take labels from file names with {command('--set', 'name_pattern={label}_*')}."
         )
     if len(classes) == 1:
         raise FewlabelError(f"There is only one class, '{classes[0]}', in {titles}. At least two are needed.")
@@ -183,7 +217,7 @@ def _check_settings_apply(opened: list[Catalogue], settings: DataSettings) -> No
     """A setting that fits none of the sources is a slip of the pen, and must not pass in silence."""
     if settings.subject is not None and all(found.rows["subject"].is_null().all() for found in opened):
         kind = "matches no file name" if patterns.is_pattern(settings.subject) else "is not a column of any table"
-        raise FewlabelError(f"--subject '{settings.subject}' {kind}. A pattern looks like '{{subject}}_*'.")
+        raise FewlabelError(f"--subject '{settings.subject}' {kind}. A pattern looks like {command('{subject}_*')}.")
     if settings.name_pattern is not None and not any("file name" in found.form for found in opened):
         example = opened[0].rows["name"][0]
         raise FewlabelError(f"name_pattern '{settings.name_pattern}' matches no file name, such as '{example}'.")

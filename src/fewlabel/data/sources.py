@@ -18,7 +18,7 @@ from fewlabel.data.memory import read_memory
 from fewlabel.data.pictures import starts_like_image
 from fewlabel.data.published.downloads import NAMES, download
 from fewlabel.data.published.recognising import read_published
-from fewlabel.data.scanning import IMAGE_ENDINGS
+from fewlabel.data.scanning import ARCHIVE_ENDINGS, IMAGE_ENDINGS
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.tables import IN_MEMORY, TABLE_ENDINGS
 from fewlabel.errors import FewlabelError
@@ -35,8 +35,6 @@ class Indexed(Protocol):
 
 
 Source = str | os.PathLike[str] | np.ndarray | Image.Image | Indexed
-
-_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".rar", ".7z")
 
 
 def title_of(source: Source) -> str:
@@ -87,7 +85,7 @@ def _read_path(path: Path, settings: DataSettings, labels_needed: bool) -> Catal
         return read_folder(path, settings, labels_needed)
     if path.name.lower().endswith(TABLE_ENDINGS):
         return read_label_table(path, settings, labels_needed)
-    if path.suffix.lower() in _ARCHIVES:
+    if path.suffix.lower() in ARCHIVE_ENDINGS:
         raise FewlabelError(f"{path} is an archive. Unpack it, and name the folder.")
     if path.is_file():
         with path.open("rb") as file:

@@ -16,7 +16,6 @@ from fewlabel.growing.rounds import Rounds
 from fewlabel.growing.saving import load_arrays, save_arrays
 from fewlabel.growing.settings import grow_settings
 from fewlabel.growing.task import Judgement, Task
-from fewlabel.progress import say
 from fewlabel.recipes.learner import Learner
 
 _CHECKED_PART = 5  # provisional rounds hold out one in this many of their labels, to learn their threshold on
@@ -44,20 +43,19 @@ def deal(task: Task, count: int, seed: int) -> np.ndarray:
 
 
 def cross_fit(learner: Learner, task: Task, barred: np.ndarray, folder: Path, dealt: np.ndarray) -> CrossFit:
-    """``barred`` images are scored at the end, but take no part in the rounds."""
+    """``barred`` images are scored at the end, but take no part in the rounds. One in fold -1 only trains."""
     count, rounds = len(task.images), grow_settings(learner.settings).rounds
     probabilities, scores = np.zeros((count, len(task.classes))), np.zeros(count)
     provisional = np.full((rounds, count), -1, np.int32)
-    numbers = np.unique(dealt)
+    numbers = np.unique(dealt[dealt >= 0])
     for place, fold in enumerate(numbers, 1):
         file, inside = folder / f"fold-{fold}.npz", dealt == fold
         if (saved := load_arrays(file)) is None:
             own = task.images[inside].with_labels(np.full(inside.sum(), -1), "")
             others = task.images[task.is_labelled & ~inside]
-            title = f"part {place} of {len(numbers)}, "
+            title = f"part {place} of {len(numbers)}, " * (len(numbers) > 1)
             saved = _run_fold(learner, others, own, barred[inside], folder / f"fold-{fold}", title)
             save_arrays(file, saved)
-            say(f"Part {place} of {len(numbers)} has run its rounds and scored its share of the images.")
         probabilities[inside], scores[inside] = saved["probabilities"], saved["scores"]
         provisional[:, inside] = saved["provisional"]
     return CrossFit(dealt, Judgement(probabilities, scores), provisional)

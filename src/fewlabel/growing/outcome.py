@@ -1,24 +1,33 @@
-"""The two ways to decide which pool images get a label: ours, which is tested, and the paper's."""
+"""A guess and a score for every pool image, and the labels that can be added before any question is asked."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from fewlabel.analysis.calibration import fit_temperature
-from fewlabel.analysis.foreign import foreign
-from fewlabel.analysis.matching import Adjustment, Profile
+from fewlabel.analysis.calibration import fit_temperature, match_temperature
+from fewlabel.analysis.precision import labels_needed
 from fewlabel.data.images import Images
-from fewlabel.errors import FewlabelError
-from fewlabel.growing.admission import UNSURE, Gate
-from fewlabel.growing.crossfit import CrossFit, cross_fit, deal
+from fewlabel.growing.admission import FOREIGN, UNSURE, UNVOUCHED, Gate
+from fewlabel.growing.crossfit import cross_fit, deal
+from fewlabel.growing.planning import Voucher
 from fewlabel.growing.rounds import Rounds, true_precision
-from fewlabel.growing.scorer import read_views
+from fewlabel.growing.scorer import Scorer, read_views
 from fewlabel.growing.settings import grow_settings
-from fewlabel.growing.standing import Looks, Standing, find_standing
+from fewlabel.growing.standing import Looks, of_given_labels, of_sample
 from fewlabel.growing.task import Judgement, Task
-from fewlabel.recipes.learner import Learner
+from fewlabel.recipes.estimate import HeldOut
+from fewlabel.recipes.learner import STARTING_SAMPLE, Fitted, Learner
+
+ASSUMPTIONS = [
+    "Each class's labelled images are a fair draw of that class: no hard or unclear image was passed over.",
+    "The pool holds no class that has no labels, and whatever belongs to no class looks unlike the labelled images.",
+    "The pool comes from the same source as the labelled images, so that only the classes' shares differ.",
+    "The model tells the classes apart well enough to estimate those shares.",
+]
+_FIXED = "The threshold was fixed by hand."
 
 
 @dataclass(frozen=True)
@@ -27,96 +36,136 @@ class Outcome:
 
     history: np.ndarray
     """[rounds + 1, pool]: the added labels at the start and after each round, -1 where there is none."""
-    trained_on: np.ndarray
-    """The added labels that the final model learns from."""
+    guesses: np.ndarray
+    scores: np.ndarray
+    """Minus infinity for an image that is unlike any labelled one."""
     confidence: np.ndarray
     problems: np.ndarray
     precision: dict[str, Any]
     """The entry of that name in ``result.json``."""
+    features: np.ndarray
+    """Of ``task.images``."""
+    mix: np.ndarray | None = None
+    """The mean prediction. None in the paper's mode."""
     curve: list[dict[str, Any]] = field(default_factory=list)
-    crossed: CrossFit | None = None
-    profile: Profile | None = None
-    """What the final model's predictions for the pool should look like."""
+    held: HeldOut | None = None
+    """Calibrated predictions for all the labelled images, where they were cross-fitted."""
+    tried: bool = False
+    """Whether a promise was tried for, which uses up some of the risk."""
 
     @property
     def added(self) -> np.ndarray:
         return self.history[-1]
 
-
-def freeze(learner: Learner, task: Task, folder: Path) -> tuple[CrossFit, Gate]:
-    """Run all rounds. The gate then decides for any precision."""
-    run, grow = learner.settings.run, grow_settings(learner.settings)
-    if len(np.unique(task.labelled.groups)) < 2:
-        raise FewlabelError("All labelled images are of one subject or scene, so none can be held out to check others.")
-    read_views(learner, task.images, grow.views)
-    looks = Looks.of(task, learner)
-    barred = foreign(looks.oddness, task.is_labelled)
-    crossed = cross_fit(learner, task, barred, folder, deal(task, run.folds, run.seed))
-    standing = find_standing(task, crossed.judgement, looks, grow.calibration == "pool-sample")
-    return crossed, Gate(task, crossed.judgement, standing)
+    @property
+    def provisional(self) -> bool:
+        """Whether the rounds before the last only served to train the next model."""
+        return self.mix is not None
 
 
-def by_held_out_labels(learner: Learner, task: Task, folder: Path) -> Outcome:
-    grow, pool = grow_settings(learner.settings), ~task.is_labelled
-    crossed, gate = freeze(learner, task, folder)
-    standing, fixed = gate.standing, grow.score_threshold
-    admission = gate.admit(grow.precision) if fixed is None else gate.admit_from(fixed)
-    added = np.where(admission.admitted, gate.guesses, -1)
-    precision: dict[str, Any] = {
-        "asked": grow.precision,
-        "bound": admission.bound,
-        "guarantee": standing.guarantee if fixed is None else "none",
-        "reason": standing.reason if fixed is None else "The threshold was fixed by hand.",
-        "threshold": admission.threshold if np.isfinite(admission.threshold) else None,
-        "estimate": gate.evidence.precision(admission.threshold) if admission.bound else None,
-        "calibration_labels": len(gate.evidence.scores) if standing.guarantee != "none" else 0,
-        "source_auc": standing.source_auc,
-        "doubtful_classes": [task.classes[label] for label in admission.doubtful_classes],
-    }
-    if fixed is None and not admission.admitted.any():
-        precision["sample_size"] = gate.sample_size(grow.precision)
-        if reach := gate.within_reach(grow.precision):
-            precision["within_reach"] = {"precision": reach[0], "added": reach[1]}
-    trusted, usable = standing.guarantee != "none", pool & ~standing.barred
-    crossed = replace(crossed, judgement=_calibrated(task, crossed.judgement, standing))
-    curve = [
-        (point if trusted else {"share": point["share"]})
-        | {"true": true_precision(np.where(gate.scores >= point["threshold"], gate.guesses, -1), task.hidden_labels)}
-        for point in gate.curve()
-    ]
+def for_questions(learner: Learner, task: Task, saved: Fitted, folder: Path) -> Outcome:
+    """Nothing is added, unless the user has fixed a threshold. The ``saved`` model judges the pool itself if it can."""
+    judge, grow, pool = _judge(learner, task), grow_settings(learner.settings), ~task.is_labelled
+    looks = Looks.of(task, judge)
+    barred = looks.barred(task.is_labelled)
+    if judge is learner and grow.rounds == 1:
+        scorer, provisional = Scorer(learner, saved, task.labelled), np.full((1, len(task.pool)), -1)
+        weights = np.ones(3) if grow.measure_weights == "learned" else np.array(grow.measure_weights)
+        judgement = scorer.judge(scorer.logits(task.pool) / saved.model.card.temperature, weights / weights.sum())
+    else:
+        crossed = cross_fit(judge, task, barred, folder, np.where(pool, 0, -1))
+        judgement, provisional = crossed.judgement[pool], crossed.provisional[:, pool]
+    logits, some = _logits(judgement), slice(STARTING_SAMPLE)
+    honest = saved.model.logits(task.pool[some]) / saved.model.card.temperature
+    probabilities = special.softmax(logits / match_temperature(logits[some], honest), axis=1)
+
+    scores, fixed = np.where(barred[pool], -np.inf, judgement.scores), grow.score_threshold
+    problems = np.where(barred[pool], FOREIGN, UNVOUCHED if fixed is None else UNSURE).astype(object)
+    problems[scores >= (np.inf if fixed is None else fixed)] = ""
     return Outcome(
-        history=np.vstack([crossed.provisional[:, pool], added]),
-        trained_on=added,
-        confidence=crossed.judgement.probabilities[pool].max(1),
-        problems=admission.problems,
-        precision=precision,
-        curve=curve,
-        crossed=crossed,
-        profile=Profile.of(crossed.judgement.probabilities[usable]) if trusted and usable.any() else None,
+        history=np.vstack([provisional, np.where(problems == "", judgement.guesses, -1)]),
+        guesses=judgement.guesses,
+        scores=scores,
+        confidence=probabilities.max(1),
+        problems=problems,
+        precision=_no_promise(grow.precision, "" if fixed is None else _FIXED, fixed),
+        features=looks.features,
+        mix=probabilities.mean(0),
     )
 
 
-def _calibrated(task: Task, judgement: Judgement, standing: Standing) -> Judgement:
-    """Honest confidences for the files that we write. All decisions have been taken by now."""
-    rows, logits = task.is_labelled & (standing.weights > 0), np.log(judgement.probabilities + 1e-30)
-    if not rows.any():
-        return judgement
-    temperature = fit_temperature(logits[rows], task.images.labels[rows], standing.weights[rows])
-    return replace(judgement, probabilities=Adjustment(temperature)(logits))
+def by_held_out_labels(
+    learner: Learner, task: Task, by: Voucher, sample: np.ndarray, risk: float, folder: Path
+) -> Outcome:
+    """Labels that are at hand vouch for the pool, each scored by a model that never saw it."""
+    judge, run, pool = _judge(learner, task), learner.settings.run, ~task.is_labelled
+    asked, looks = grow_settings(learner.settings).precision, Looks.of(task, judge)
+    crossed = cross_fit(judge, task, looks.barred(task.is_labelled), folder, deal(task, run.folds, run.seed))
+    judgement = crossed.judgement
+    standing = (
+        of_sample(task, looks, sample) if by == "sample" else of_given_labels(task, judgement, looks, by == "drawn")
+    )
+    gate = Gate(task, judgement, standing, risk)
+    admission, trusted, count = gate.admit(asked), standing.guarantee != "none", len(gate.evidence.scores)
+    precision = _no_promise(asked, standing.reason or f"The {count:,} labels that may vouch do not show it.", None)
+    precision |= {"calibration_labels": count * trusted, "source_auc": standing.source_auc}
+    if admission.bound:
+        precision |= {
+            "bound": admission.bound,
+            "guarantee": standing.guarantee,
+            "reason": "",
+            "threshold": admission.threshold,
+            "estimate": gate.evidence.precision(admission.threshold),
+            "doubtful_classes": [task.classes[label] for label in admission.doubtful_classes],
+            "assumptions": ASSUMPTIONS * (by == "given"),
+        }
+    # Honest confidences for the files that we write. All decisions have been taken by now.
+    logits, known = _logits(judgement), task.is_labelled
+    logits = special.log_softmax(logits / fit_temperature(logits[known], task.labelled.labels), axis=1)
+    return Outcome(
+        history=np.vstack([crossed.provisional[:, pool], np.where(admission.admitted, gate.guesses, -1)]),
+        guesses=gate.guesses,
+        scores=gate.scores,
+        confidence=np.exp(logits[pool].max(1)),
+        problems=admission.problems,
+        precision=precision,
+        features=looks.features,
+        mix=np.exp(logits[pool]).mean(0),
+        curve=[point | {"true": _true(gate, task, point["threshold"])} for point in gate.curve() if trusted],
+        held=HeldOut(task.labelled, logits[known]),
+        tried=trusted and count >= labels_needed(asked),
+    )
 
 
-def by_training_labels(learner: Learner, task: Task, validation: Images, folder: Path) -> Outcome:
-    """The paper's way. The model has learned the labels that set its threshold, so the threshold means little."""
+def by_training_labels(learner: Learner, task: Task, validation: Images, folder: Path) -> tuple[Outcome, np.ndarray]:
+    """The paper's way. The model has learned the labels that set its threshold, so the threshold means little.
+
+    Also returns the added labels that the final model should learn from.
+    """
     grow = grow_settings(learner.settings)
     read_views(learner, task.images, grow.views)
     state = Rounds(learner, task.labelled, task.labelled, validation, task.pool, folder, "").run(grow.rounds)
     learned = "The threshold was learned on the training labels, as in the paper."
-    precision = {
-        "asked": grow.precision,
-        "bound": None,
-        "guarantee": "none",
-        "reason": learned if grow.score_threshold is None else "The threshold was fixed by hand.",
-        "threshold": float(state.threshold) if np.isfinite(state.threshold) else None,
-    }
-    problems = np.where(state.labels[-1] < 0, UNSURE, "").astype(object)
-    return Outcome(state.labels, state.best_labels, state.confidence, problems, precision)
+    threshold = float(state.threshold) if np.isfinite(state.threshold) else None
+    precision = _no_promise(grow.precision, learned if grow.score_threshold is None else _FIXED, threshold)
+    added, nothing = state.labels[-1], np.zeros((len(task.images), 0))
+    problems = np.where(added < 0, UNSURE, "").astype(object)
+    outcome = Outcome(state.labels, added, state.confidence, state.confidence, problems, precision, nothing)
+    return outcome, state.best_labels
+
+
+def _judge(learner: Learner, task: Task) -> Learner:
+    """Where a head teaches a tuned network, a head also reads the pool: the tuned one would cache all of its tokens."""
+    return learner.teacher(len(task.labelled)) if learner.settings.method.taught else learner
+
+
+def _true(gate: Gate, task: Task, threshold: float) -> float | None:
+    return true_precision(np.where(gate.scores >= threshold, gate.guesses, -1), task.hidden_labels)
+
+
+def _logits(judgement: Judgement) -> np.ndarray:
+    return np.log(judgement.probabilities + 1e-30)
+
+
+def _no_promise(asked: float, reason: str, threshold: float | None) -> dict[str, Any]:
+    return {"asked": asked, "bound": None, "guarantee": "none", "reason": reason, "threshold": threshold, "true": None}

@@ -3,13 +3,15 @@
 import base64
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
+from xxhash import xxh3_64_hexdigest
 
 from fewlabel.data.catalogue import fetch
 from fewlabel.data.images import Images
@@ -24,74 +26,105 @@ LABEL_STUDIO_SETUP = """<View>
 """
 
 _SHOWN_SIDE = 512
+_UPLOAD_BYTES = 200 << 20  # Label Studio refuses an upload above 250 MiB
 
 
 @dataclass(frozen=True)
 class Questions:
     classes: list[str]
-    images: Images
-    guesses: np.ndarray
-    confidence: np.ndarray
-    token: str = ""
-    """Marks a random sample of the pool. Without one, the answers train but never calibrate."""
-
-    @property
-    def source(self) -> str:
-        return "given" if self.token else "asked"
+    keys: np.ndarray
+    source: str
+    token: str
+    """Names the random draw that these are. Without one, the answers train but never vouch."""
+    pictures: Callable[[], Images | None]
+    """Gives the images that have no file of their own, among any others."""
+    probabilities: np.ndarray | None = None
+    """The model's. Questions that vouch have none, or a person might be led to agree."""
 
     def columns(self) -> dict[str, list[Any]]:
-        count = len(self.images)
+        count, shown = len(self.keys), self.probabilities
         return {
-            "path": self.images.keys.tolist(),
+            "path": self.keys.tolist(),
             "label": [""] * count,
-            "suggested": [self.classes[guess] for guess in self.guesses],
-            "confidence": self.confidence.round(4).tolist(),
+            "suggested": [""] * count if shown is None else [self.classes[guess] for guess in shown.argmax(1)],
+            "confidence": [None] * count if shown is None else shown.max(1).round(4).tolist(),
             "source": [self.source] * count,
             "sampled": [self.token] * count,
         }
 
+    @cached_property
+    def previews(self) -> dict[str, np.ndarray | None]:
+        """The pixels of each image that has no file, or None if they cannot be had."""
+        return stored_pixels([key for key in self.keys if not Path(key).is_file()], self.pictures)
 
-def write_questions(questions: Questions, path: Path, inputs: Iterable[Path] = ()) -> None:
-    with guarded(path, inputs):
-        (_write_tasks if path.suffix.lower() == ".json" else _write_table)(questions, path)
+    @property
+    def can_be_shown(self) -> bool:
+        return all(pixels is not None for pixels in self.previews.values())
+
+
+def stored_pixels(keys: list[str], pictures: Callable[[], Images | None]) -> dict[str, np.ndarray | None]:
+    if not keys or (images := pictures()) is None:
+        return dict.fromkeys(keys)
+    row_of = {key: row for row, key in enumerate(images.keys)}
+    return {key: images.pixels([row_of[key]])[0] if key in row_of else None for key in keys}
+
+
+def write_questions(questions: Questions, path: Path, inputs: Iterable[Path] = ()) -> list[Path]:
+    """Returns the files that were written: several, where the tasks are too many for one upload."""
+    if path.suffix.lower() != ".json":
+        with guarded(path, inputs):
+            _write_table(questions, path)
+        return [path]
+    files: list[Path] = []
+    for tasks in _uploads(_tasks(questions, path.resolve().parent)):
+        files.append(path.with_stem(f"{path.stem}-{len(files) + 1}") if files else path)
+        with guarded(files[-1], inputs):
+            write_text(files[-1], "[" + ",\n".join(tasks) + "]\n")
+    return files
 
 
 def _write_table(questions: Questions, path: Path) -> None:
-    images, columns = questions.images, questions.columns()
-    if not all(Path(key).is_file() for key in images.keys):  # a person cannot open "source#index"
-        columns["preview"] = [f"{path.stem}_previews/{key:016x}.png" for key in images.hashes.tolist()]
-        write_text(path.parent / f"{path.stem}_previews" / MARKER, "")
-        for row, name in enumerate(columns["preview"]):
+    columns, folder = questions.columns(), f"{path.stem}_previews"
+    if questions.previews:  # a person cannot open "source#index"
+        shown = {key: pixels for key, pixels in questions.previews.items() if pixels is not None}
+        names = {key: f"{folder}/{xxh3_64_hexdigest(pixels.tobytes())}.png" for key, pixels in shown.items()}
+        columns["preview"] = [names.get(key) for key in questions.keys]
+        write_text(path.parent / folder / MARKER, "")
+        for key, name in names.items():
             if not (path.parent / name).exists():
-                save_picture(path.parent / name, images.pixels([row])[0])
+                save_picture(path.parent / name, shown[key])
     write_table(path, columns)
 
 
-def _write_tasks(questions: Questions, path: Path) -> None:
+def _tasks(questions: Questions, root: Path) -> Iterator[str]:
     """Each task carries its picture, so Label Studio needs no access to the user's folders."""
-    root = path.resolve().parent
-    relative = RelativePaths(root)
-    choices = [{"value": name} for name in questions.classes]
-    tasks = []
-    for row, key in enumerate(questions.images.keys):
-        guess = questions.classes[questions.guesses[row]]
+    relative, columns = RelativePaths(root), questions.columns()
+    choices = [{"value": name} for name in dict.fromkeys([*questions.classes, "other", "?"])]
+    for key, guess, confidence in zip(questions.keys, columns["suggested"], columns["confidence"], strict=True):
         marks = {"path": relative(key), "root": str(root), "source": questions.source, "sampled": questions.token}
-        answer = {"from_name": "label", "to_name": "image", "type": "choices", "value": {"choices": [guess]}}
-        tasks.append(
-            {
-                "data": {"image": _data_url(questions.images, row), "choices": choices, "suggested": guess, **marks},
-                "predictions": [
-                    {"model_version": "fewlabel", "score": float(questions.confidence[row]), "result": [answer]}
-                ],
-            }
-        )
-    write_text(path, json.dumps(tasks, indent=1) + "\n")
+        task: dict[str, Any] = {"data": {"image": _data_url(key, questions), "choices": choices, **marks}}
+        if guess:
+            answer = {"from_name": "label", "to_name": "image", "type": "choices", "value": {"choices": [guess]}}
+            task["data"]["suggested"] = guess
+            task["predictions"] = [{"model_version": "fewlabel", "score": confidence, "result": [answer]}]
+        yield json.dumps(task, indent=1)
 
 
-def _data_url(images: Images, row: int) -> str:
-    key = images.keys[row]
-    raw = fetch(key, {}) if Path(key).is_file() else None
-    picture = Image.fromarray(images.pixels([row])[0] if raw is None else to_pixels(raw, _SHOWN_SIDE))
+def _uploads(tasks: Iterable[str]) -> Iterator[list[str]]:
+    upload: list[str] = []
+    size = 0
+    for task in tasks:
+        if upload and size + len(task) > _UPLOAD_BYTES:
+            yield upload
+            upload, size = [], 0
+        upload.append(task)
+        size += len(task)
+    yield upload
+
+
+def _data_url(key: str, questions: Questions) -> str:
+    pixels = questions.previews.get(key)
+    picture = Image.fromarray(to_pixels(fetch(key, {}), _SHOWN_SIDE) if pixels is None else pixels)
     picture.thumbnail((_SHOWN_SIDE, _SHOWN_SIDE))
     encoded = io.BytesIO()
     picture.save(encoded, "JPEG", quality=92)

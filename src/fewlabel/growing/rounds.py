@@ -170,5 +170,5 @@ def growth(labels: np.ndarray, hidden: np.ndarray, classes: int) -> list[dict[st
 
 
 def true_precision(added: np.ndarray, hidden: np.ndarray) -> float | None:
-    known = (added >= 0) & (hidden >= 0)
+    known = (added >= 0) & (hidden != -1)
     return float((added == hidden)[known].mean()) if known.any() else None

@@ -1,131 +1,160 @@
 """A growing run from its plan to its result."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
+import polars as pl
+from scipy import special
+from xxhash import xxh3_64_hexdigest
 
-from fewlabel.analysis.matching import Profile, match
+from fewlabel.analysis.calibration import fit_temperature
+from fewlabel.analysis.ladder import attempt_risk
 from fewlabel.errors import FewlabelError
 from fewlabel.growing import exhibits, label_files
-from fewlabel.growing.admission import FOREIGN
-from fewlabel.growing.crossfit import CrossFit
-from fewlabel.growing.outcome import Outcome, by_held_out_labels, by_training_labels
-from fewlabel.growing.questions import Questions, write_questions
-from fewlabel.growing.rounds import true_precision
-from fewlabel.growing.samples import draw_sample
+from fewlabel.growing.check import NONE, TOKEN, Check, Guesses
+from fewlabel.growing.check_files import LABELS, find_check, save_check, with_audit_order
+from fewlabel.growing.outcome import Outcome, by_held_out_labels, by_training_labels, for_questions
+from fewlabel.growing.planning import voucher
+from fewlabel.growing.samples import find_sample
 from fewlabel.growing.scorer import fit_with
 from fewlabel.growing.settings import LONGER_FINAL_HEAD, grow_settings
+from fewlabel.growing.settling import settle
 from fewlabel.growing.standing import untrained_features
 from fewlabel.growing.task import Task
 from fewlabel.model.classifier import Model
 from fewlabel.progress import counted, say
 from fewlabel.recipes.estimate import HeldOut
 from fewlabel.recipes.learner import Fitted
-from fewlabel.recipes.run import Run, conclude, hold_out
-
-_PROFILED, _PROFILED_FOR_A_CLASS = 3000, 500  # pool images for adjusting the final model: fewer would add noise
+from fewlabel.recipes.run import Run, _calibrated, conclude, hold_out, train_model
 
 
-def grow_labels(run: Run) -> dict[str, Any]:
-    """Run the rounds, admit labels, train the final model on them and write everything. Returns the result."""
-    task, grow, folder = Task.of(run.data), grow_settings(run.learner.settings), run.folder
+def grow_labels(run: Run, person: bool) -> dict[str, Any]:
+    """Train the model, judge the pool, add what can be vouched for, and write everything. Returns the result."""
+    task, grow, folder = Task.of(run.data, run.listing.roles), grow_settings(run.learner.settings), run.folder.path
     if not len(task.pool):
         raise FewlabelError("No usable unlabelled image is left to label: all are copies, blank or unreadable.")
     if not len(task.labelled):
         raise FewlabelError("A model made all of these labels. Growing needs labels that a person gave.")
-    parts = "" if grow.calibration == "training" else f" in each of {run.learner.settings.run.folds} parts"
-    images = counted(len(task.pool), "{n} image{|s}")
-    say(f"Growing: {images} to judge; rounds{parts}: up to {grow.rounds}; views: {grow.views}.")
-    saved = folder.checkpoint("model").with_name("rounds")
-    if grow.calibration == "training":
-        outcome = by_training_labels(run.learner, task, run.data.validation, saved)
-    else:
-        outcome = by_held_out_labels(run.learner, task, saved)
+    run = replace(run, data=replace(run.data, labelled=task.labelled, pool=task.pool))
+    earlier, attempts = _earlier_check(run, task)
+    sample = find_sample(task)
+    fitted, held, outcome = _judged(run, task, person, sample, attempt_risk(attempts + 1))
 
-    fitted = _final_model(run, task, outcome)
-    # Folds that were adapted to a foreign pool say nothing about a final model that was not.
-    adapted = outcome.crossed is not None and outcome.profile is not None
-    result = conclude(run, fitted, _held_out(task, outcome.crossed) if outcome.crossed and adapted else hold_out(run))
-    result["counts"] |= {
-        "labelled": len(task.labelled),
-        "unlabelled": len(task.pool),
-        "added": int((outcome.added >= 0).sum()),
-        "review": _write_labels(run, task, outcome),
-    }
+    result = conclude(run, fitted, held)
+    result["counts"] |= {"unlabelled": len(task.pool), "review": _write_review(run, task, outcome, held)}
     result["plan"] |= {"rounds": grow.rounds, "views": grow.views, "calibration": grow.calibration}
-    result["precision"] = outcome.precision | {"true": true_precision(outcome.added, task.hidden_labels)}
+    result["precision"] = outcome.precision
     if not run.learner.settings.run.scores_only:
-        trained = "history" in result.get("baseline", {})
-        result["growth"] = exhibits.describe_growth(task, outcome, folder.path)
-        result["growth"]["embedding"] = _embedding(run, task, outcome, fitted.model, trained)
-    return result
+        result["growth"] = exhibits.describe_growth(task, outcome, folder)
+        result["growth"]["embedding"] = _embedding(run, task, fitted.model, "history" in result.get("baseline", {}))
+
+    left_out = _left_out(run, fitted.model)
+    label_files.write_labels(folder / LABELS, task, outcome, left_out)
+    check = first_check(folder, task, outcome, sample, list(left_out), attempts + outcome.tried)
+    if grow.calibration != "training" and grow.score_threshold is None:
+        if earlier and not check.audits and check.take_over(earlier):
+            say("The answers go on with the check that they were drawn for.")
+        check.reconsider(informed=True)
+    save_check(folder, check, afresh=True)
+    if grow.class_folders:
+        (folder / label_files.FOLDERS).mkdir(exist_ok=True)
+    return settle(folder, check, result, np.empty(0, int), lambda: task.images)
 
 
-def _final_model(run: Run, task: Task, outcome: Outcome) -> Fitted:
-    pool = task.pool[usable := outcome.problems != FOREIGN]
-    checkpoint, title = run.folder.checkpoint("model"), "Training the final model"
-    learner = run.learner
+def _judged(
+    run: Run, task: Task, person: bool, sample: np.ndarray, risk: float
+) -> tuple[Fitted, HeldOut | None, Outcome]:
+    learner, saved = run.learner, run.folder.checkpoint("model").with_name("rounds")
+    by, judging = voucher(learner.settings, run.listing, person), counted(len(task.pool), "Judging {n} image{|s}.")
+    if by == "training":
+        say(judging)
+        outcome, added = by_training_labels(learner, task, run.data.validation, saved)
+        fitted = _grown_model(run, task, added)
+        guesses = np.where(outcome.added >= 0, outcome.added, fitted.model.logits(task.pool).argmax(1))
+        return fitted, None, replace(outcome, guesses=guesses)
+
+    fitted, held = train_model(run), hold_out(run)
+    say(judging)
+    can_fold = len(np.unique(task.labelled.groups)) > 1
+    if can_fold and (by in ("drawn", "given") or (by == "sample" and (sample & task.is_labelled).any())):
+        return fitted, held, by_held_out_labels(learner, task, by, sample, risk, saved)
+    model = _calibrated(fitted.model, run.data, held, fitted.study.shares if len(fitted.study.pool) else None)
+    return fitted, held, for_questions(learner, task, replace(fitted, model=model), saved)
+
+
+def _grown_model(run: Run, task: Task, added: np.ndarray) -> Fitted:
+    learner, checkpoint = run.learner, run.folder.checkpoint("model")
     if learner.settings.run.tune == "head":  # its steps are cheap, and with too few it ends up below the baseline
-        growth = 1 + (outcome.trained_on >= 0).sum() / len(task.labelled)
+        growth = 1 + (added >= 0).sum() / len(task.labelled)
         learner = learner.changed(steps=round(learner.settings.run.steps * min(growth, LONGER_FINAL_HEAD)))
-    fitted, _ = fit_with(learner, task.labelled, pool, outcome.trained_on[usable], checkpoint, title)
-    if outcome.profile is None:
-        used = np.isin(pool.keys, fitted.study.pool.keys) | (outcome.trained_on[usable] >= 0)
-        return replace(fitted, study=replace(fitted.study, pool=pool[used]))
-    count = max(_PROFILED, _PROFILED_FOR_A_CLASS * len(task.classes) * fitted.model.network.head_only)
-    _aim(fitted.model, fitted.model.logits(pool[:: -(-len(pool) // count)]), outcome.profile)
-    return replace(fitted, study=replace(fitted.study, pool=pool, shares=outcome.profile.shares))
+    fitted, _ = fit_with(learner, task.labelled, task.pool, added, checkpoint, "Training the final model")
+    used = np.isin(task.pool.keys, fitted.study.pool.keys) | (added >= 0)
+    return replace(fitted, study=replace(fitted.study, pool=task.pool[used]))
 
 
-@torch.no_grad()
-def _aim(model: Model, pool_logits: np.ndarray, profile: Profile) -> None:
-    """Undo the skew towards the classes that grew most, in the classifier's own weights."""
-    adjustment, network = match(pool_logits, profile, len(pool_logits)), model.network
-    origin, bias = torch.zeros_like(network.centre), network.classifier.bias
-    wanted = network.classify(origin) / adjustment.temperature + torch.as_tensor(adjustment.offsets).to(bias)
-    bias.fill_(1)  # shows how much the network amplifies its bias
-    bias.copy_(wanted / network.classify(origin))
-    for weights in network.classifier.weight, network.prior:
-        weights /= adjustment.temperature
+def _earlier_check(run: Run, task: Task) -> tuple[Check | None, int]:
+    """The check that answers among the labels were drawn for, and the attempts that were made on this pool."""
+    matches = [match for token in set(task.images.sampled) if (match := TOKEN.fullmatch(token))]
+    near = {run.folder.path.resolve().parent, *(path.parent for path in run.listing.paths if path.is_file())}
+    earlier = find_check({match[1] for match in matches}, near) if matches else None
+    if earlier and not any(key in earlier.row_of for key in task.pool.keys):  # it was about another pool
+        return None, 0
+    return earlier, max([earlier.attempts if earlier else 0, *(int(match[2]) for match in matches)])
 
 
-def _held_out(task: Task, crossed: CrossFit) -> HeldOut | None:
-    """The images that ``cross_validate`` would hold out, in its order, so that the baseline can be paired with them."""
-    given, folds = task.labelled, crossed.folds[task.is_labelled]
-    scorable = given.label_sources == "given"
-    rows = np.concatenate(
-        [
-            np.flatnonzero((folds == fold) & scorable & np.isin(given.labels, given.labels[folds != fold]))
-            for fold in np.unique(folds)
-        ]
+def first_check(
+    folder: Path, task: Task, outcome: Outcome, sample: np.ndarray, left_out: list[str], attempts: int
+) -> Check:
+    """Its rows are ``task.images``, and then the images that were left out."""
+
+    def padded(pool: np.ndarray, filler: float) -> np.ndarray:
+        return np.pad(pool, (len(task.labelled), len(left_out)), constant_values=filler)
+
+    guesses = Guesses(
+        keys=np.array([*task.images.keys, *left_out], object),
+        labels=padded(outcome.guesses, NONE),
+        scores=padded(outcome.scores, -np.inf),
+        confidence=padded(outcome.confidence, 0),
+        features=np.pad(outcome.features.astype(np.float16), ((0, len(left_out)), (0, 0))),
+        added=padded(outcome.added, NONE),
+        hidden=padded(task.hidden_labels, NONE),
+        sample=np.flatnonzero(sample),
     )
-    return HeldOut(given[rows], np.log(crossed.judgement.probabilities[rows] + 1e-30)) if len(rows) else None
+    answers = padded(task.unclassed, NONE)
+    answers[: len(task.labelled)] = task.labelled.labels
+    answered = (answers != NONE) & np.pad(task.from_pool, (0, len(left_out)))
+    name, promised = xxh3_64_hexdigest(guesses.scores.tobytes())[:10], outcome.precision["guarantee"] != "none"
+    guesses, precision = with_audit_order(folder, guesses), outcome.precision["asked"]
+    return Check(name, task.classes, precision, guesses, answers, answered, promised, attempts=attempts)
 
 
-def _write_labels(run: Run, task: Task, outcome: Outcome) -> int:
+def _left_out(run: Run, model: Model) -> dict[str, tuple[str, str]]:
+    """The pool's copies and blank and unreadable images, each with the reason and, if it can be read, a guess."""
+    reasons = {left.key: left.reason for left in run.data.excluded if left.role == "pool"}
+    images = run.listing.readable(run.listing.roles.pool.filter(pl.col("key").is_in(list(reasons))), model.card.side)
+    guesses = dict(zip(images.keys, np.array(model.classes, object)[model.logits(images).argmax(1)], strict=True))
+    return {key: (reason, guesses.get(key, "")) for key, reason in reasons.items()}
+
+
+def _write_review(run: Run, task: Task, outcome: Outcome, held: HeldOut | None) -> int:
     """Returns the number of given labels that are listed for review."""
-    folder, crossed = run.folder.path, outcome.crossed
-    label_files.write_labels(folder / label_files.LABELS, task, outcome, run.data)
-    if grow_settings(run.learner.settings).class_folders:
-        label_files.write_class_folders(folder / label_files.FOLDERS, task, outcome.added)
-    if crossed is None:
+    if held and not outcome.held:
+        logits = held.logits / fit_temperature(held.logits, held.images.labels)
+        held = replace(held, logits=special.log_softmax(logits, axis=1))
+    if (held := outcome.held or held) is None or outcome.mix is None:
         return 0
-    if (size := outcome.precision.get("sample_size")) and not (folder / label_files.SAMPLE).exists():
-        rows, token = draw_sample(task, size, run.learner.settings.run.seed)
-        guesses = crossed.judgement.guesses[~task.is_labelled][rows]
-        questions = Questions(task.classes, task.pool[rows], guesses, outcome.confidence[rows], token)
-        write_questions(questions, folder / label_files.SAMPLE)
-    return label_files.write_review(folder / label_files.REVIEW, task, crossed.judgement)
+    file = run.folder.path / label_files.REVIEW
+    return label_files.write_review(file, held, task.classes, task.labelled.labels, outcome.mix)
 
 
-def _embedding(run: Run, task: Task, outcome: Outcome, model: Model, trained: bool) -> dict[str, Any]:
+def _embedding(run: Run, task: Task, model: Model, trained: bool) -> dict[str, Any]:
     """The first map is a ``trained`` baseline's, free from its checkpoint, or else that of the untrained network."""
-    images = exhibits.mapped_images(task, outcome.added)
+    images = task.images[rows := exhibits.mapped_rows(task)]
     if trained:
         checkpoint = run.folder.checkpoint("baseline")
         before = run.learner.labels_only().fit(task.labelled, None, checkpoint).model.embeddings(images)
     else:
         before = untrained_features(run.learner, images)
-    return exhibits.embedding_maps(images, before, model.embeddings(images)) | {"trained": trained}
+    return exhibits.embedding_maps(task, rows, before, model.embeddings(images)) | {"trained": trained}

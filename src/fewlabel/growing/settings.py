@@ -11,12 +11,12 @@ Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 class GrowSettings(BaseModel, frozen=True, extra="forbid"):
     precision: float = Field(0.95, gt=0, lt=1, description="the share of added labels that must be right")
-    calibration: Literal["held-out", "pool-sample", "training"] = Field(
-        "held-out", description="the labels that set the threshold; training is the paper's way, and promises nothing"
+    calibration: Literal["auto", "held-out", "pool-sample", "training"] = Field(
+        "auto", description="what may vouch for the pool: held-out lets given labels; training is the paper's way"
     )
     score_threshold: float | None = Field(None, allow_inf_nan=False, description="a fixed threshold; promises nothing")
 
-    rounds: int = Field(3, ge=1, description="the most rounds of train, classify, analyse and update")
+    rounds: int = Field(1, ge=1, description="the most rounds of train, classify, analyse and update")
     patience: int = Field(2, ge=1, description="stop after this many rounds in a row that change no label")
     permanent: bool = Field(False, description="a round never takes back what an earlier one admitted")
     recalibrate: bool = Field(True, description="learn the threshold in every round, not only in the first")
@@ -51,7 +51,11 @@ PAPER: dict[str, Any] = {
 }
 """``--preset paper``. The paper gives no number of views and no weights, so those are our reading."""
 
+ROUND_KEYS = {"patience", "permanent", "recalibrate", "class_quota"}
+"""Whoever sets one of these wants several rounds, as whoever follows the paper does."""
+SEVERAL_ROUNDS = 3
+
 LONGER_FINAL_HEAD = 6
-"""A final head trains longer as its labels have grown, up to this many times."""
+"""In the paper's mode, a final head trains longer as its labels have grown, up to this many times."""
 
 PAPER_STEPS = 10_000  # for each round: the paper does not say how long it trains

@@ -1,6 +1,6 @@
 """Reopening a finished run, to choose what a person should label next."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from fewlabel.analysis.foreign import unit_features
 from fewlabel.analysis.picking import MOST_CANDIDATES, need, pick_covering
 from fewlabel.data.images import Images
 from fewlabel.errors import FewlabelError
+from fewlabel.growing.check import NONE
 from fewlabel.growing.questions import Questions
 from fewlabel.growing.samples import draw_sample
 from fewlabel.growing.task import Task
@@ -32,26 +33,28 @@ class Reopened:
         """``sources`` stand in for those that the run had in memory, which its settings file cannot name."""
         request, listing = reopen(run, read_result(run)["classes"], sources)
         settings = request.settings().run
-        task = Task.of(listing.load(settings.side, None if whole_pool else MOST_CANDIDATES))
+        task = Task.of(listing.load(settings.side, None if whole_pool else MOST_CANDIDATES), listing.roles)
         if not len(task.pool):
             raise FewlabelError(f"{run} has no unlabelled images to choose from. {PASS_AGAIN}")
         return Reopened(task, settings.seed, listing.paths)
 
 
-def random_questions(task: Task, model: Model, count: int, seed: int) -> Questions:
+def random_questions(task: Task, count: int, seed: int) -> Questions:
     rows, token = draw_sample(task, count, seed)
-    probabilities = model.probabilities(task.pool[rows])
-    return Questions(task.classes, task.pool[rows], probabilities.argmax(1), probabilities.max(1), token)
+    return Questions(task.classes, task.pool.keys[rows], "given", token, lambda: task.pool)
 
 
-def useful_questions(task: Task, model: Model, count: int) -> Questions:
+def useful_questions(task: Task, model: Model, count: int, answered: Container[str] = ()) -> Questions:
     """From a part of the pool, which lies in random order: a larger one would take longer and yield the same kinds."""
     if count > MOST_CANDIDATES // 2:
         raise FewlabelError(f"Choose at most {MOST_CANDIDATES // 2:,} images at a time, or add --random.")
-    candidates = task.pool[: min(max(_CANDIDATES_FOR_A_PICK * count, _LEAST_CANDIDATES), MOST_CANDIDATES)]
+    pool = task.pool[(task.unclassed == NONE) & [key not in answered for key in task.pool.keys]]
+    if not len(pool):
+        raise FewlabelError("Every unlabelled image of this run has been answered.")
+    candidates = pool[: min(max(_CANDIDATES_FOR_A_PICK * count, _LEAST_CANDIDATES), MOST_CANDIDATES)]
     both = Images.join([task.labelled, candidates])
     features, known = unit_features(model.embeddings(both)), both.labels >= 0
     probabilities = model.probabilities(candidates)
     needs = need(probabilities, np.bincount(task.labelled.labels, minlength=len(task.classes)))
     rows = pick_covering(features[~known], features[known], needs, count)
-    return Questions(task.classes, candidates[rows], probabilities[rows].argmax(1), probabilities[rows].max(1))
+    return Questions(task.classes, candidates.keys[rows], "asked", "", lambda: candidates, probabilities[rows])

@@ -1,12 +1,17 @@
 """The images of a growing run, in the one order that all of its arrays share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from fewlabel.data.answers import OTHER, UNCLEAR
 from fewlabel.data.images import Images
+from fewlabel.data.labelling import HAS_LABEL
 from fewlabel.data.loading import Data
+from fewlabel.data.roles import Roles
+from fewlabel.draws import generator
+from fewlabel.growing.check import IS_OTHER, IS_UNCLEAR, NONE
 
 
 @dataclass(frozen=True)
@@ -16,19 +21,33 @@ class Task:
     """Labelled by people."""
     pool: Images
     hidden_labels: np.ndarray
-    """The class of each pool image, or -1. For diagnostics only."""
+    """The class of each pool image, ``IS_OTHER`` for one of no class, or -1. For diagnostics only."""
+    unclassed: np.ndarray
+    """For each pool image: ``IS_OTHER`` or ``IS_UNCLEAR`` where a person has answered so, else ``NONE``."""
 
     @staticmethod
-    def of(data: Data) -> "Task":
+    def of(data: Data, roles: Roles) -> "Task":
         """Labels that an earlier model made go back into the pool, to be judged afresh.
 
-        That model was trained on the labels that now calibrate, and the pool without its easy images would be harder
+        That model was trained on the labels that may now vouch, and the pool without its easy images would be harder
         than those labels suggest. Either would break the promise.
         """
         by_model = data.labelled.label_sources == "model"
         unknown = np.full(by_model.sum(), -1)
         pool = Images.join([data.pool, data.labelled[by_model].with_labels(unknown, "")])
-        return Task(data.classes, data.labelled[~by_model], pool, np.concatenate([data.hidden_labels, unknown]))
+        hidden = np.concatenate([data.hidden_labels, unknown])
+        if by_model.any():  # any first part of a pool must be a fair sample of it
+            order = generator("returned to the pool").permutation(len(pool))
+            pool, hidden = pool[order], hidden[order]
+        if (hidden >= 0).any():  # else the pool's folders are no classes at all
+            named = set(roles.pool.filter(HAS_LABEL)["key"])
+            hidden = np.where((hidden < 0) & [key in named for key in pool.keys], IS_OTHER, hidden)
+        words, tokens = (dict(roles.unclassed.select("key", column).rows()) for column in ("label", "sampled"))
+        pool = replace(pool, sampled=np.array([tokens.get(key, "") for key in pool.keys], object))
+        unclassed = np.array(
+            [{OTHER: IS_OTHER, UNCLEAR: IS_UNCLEAR}.get(words.get(key, ""), NONE) for key in pool.keys], int
+        )
+        return Task(data.classes, data.labelled[~by_model], pool, hidden, unclassed)
 
     @cached_property
     def images(self) -> Images:
@@ -38,6 +57,11 @@ class Task:
     @cached_property
     def is_labelled(self) -> np.ndarray:
         return self.images.labels >= 0
+
+    @cached_property
+    def from_pool(self) -> np.ndarray:
+        """The pool as it was before answers took images out of it."""
+        return ~self.is_labelled | (self.images.label_sources == "asked") | (self.images.sampled != "")
 
 
 @dataclass(frozen=True)

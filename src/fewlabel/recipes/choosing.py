@@ -87,11 +87,12 @@ class Scout:
 
 
 def choose_backbone(
-    settings: Settings, listing: Listing, images: float, seconds: float | None, may_tune: bool = False
+    settings: Settings, listing: Listing, images: float, seconds: float | None, may_tune: bool = False, judged: int = 0
 ) -> Settings:
     """The strongest backbone that reads this many images in this time, and for faces a tuning of it if one fits.
 
-    Without a time, the choice does not depend on any measurement, so that it is the same in every run.
+    ``judged`` further images pass through it in any case. Without a time, the choice depends on no measurement,
+    so that it is the same in every run.
     """
     engine = find_engine(settings.run.device, settings.run.dtype)
     on_cpu = engine.device.type == "cpu"
@@ -104,7 +105,7 @@ def choose_backbone(
         may_tune
         and scout.faces
         and listing.counts.pool >= _LEAST_TAUGHT_POOL
-        and (rung := scout.strongest(_tuning_images(listing.counts, engine), seconds))
+        and (rung := scout.strongest(_tuning_images(listing.counts, engine) + judged, seconds))
     ):
         chosen, settings = rung, _tuned(settings, on_cpu)
     else:

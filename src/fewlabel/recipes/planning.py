@@ -1,7 +1,7 @@
 """The ``auto`` recipe: settles every setting that the user left open, so that the run fits its time budget."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fewlabel.algorithms.supervised import Supervised
 from fewlabel.clock import Clock
@@ -37,9 +37,7 @@ class Demand:
 
     whole_pool: bool = False
     """Every pool image is decoded and predicted, however many of them training uses."""
-    seconds: Callable[[Costs, Settings, Counts], float] = lambda costs, settings, counts: 0.0
-    settle: Callable[[Settings, Callable[[Settings], float], float], Settings] = lambda settings, *_: settings
-    """Chooses the verb's own open settings, given the seconds that any settings would take, and the budget."""
+    seconds: Callable[[Costs, Settings, Listing], float] = lambda costs, settings, listing: 0.0
 
 
 @dataclass(frozen=True)
@@ -77,19 +75,14 @@ def make_plan(
     if not settings.given("backbone") or settings.run.backbone == "auto":
         images = _least_images(settings, listing, demand)
         seconds = 0.85 * seconds_left() - 15 if timed else None
-        settings = choose_backbone(settings, listing, images, seconds, may_tune)
+        settings = choose_backbone(settings, listing, images, seconds, may_tune, counts.pool * demand.whole_pool)
     settings = _checking_defaults(settings, listing.counts, auto_method)
     backbone = load_backbone(settings, listing)
     settings = _backbone_defaults(settings, backbone, listing)
 
     steps = enough_steps(settings, counts.labelled, counts.pool) if timed else settings.run.steps
     pool = min(counts.pool, steps * pool_batch(settings))
-    if (
-        timed
-        and (settings.run.tune == "head" or settings.method.taught)
-        and settings.run.cached
-        and not demand.whole_pool
-    ):
+    if timed and (settings.run.tune == "head" or settings.method.taught) and settings.run.cached:
         pool = min(pool, max(_HEAD_POOL, _HEAD_POOL_FOR_A_CLASS * len(listing.classes)))
     wanted = settings.with_defaults(steps=steps, pool_limit=pool)
     if not timed:
@@ -98,7 +91,6 @@ def make_plan(
     budget, unavoidable = seconds_left(), expected_seconds(wanted.changed(steps=0), listing, costs, demand)
     if demand.whole_pool and unavoidable > budget:  # the run is late anyway, and starving its training saves little
         budget = 1.1 * unavoidable
-    wanted = demand.settle(wanted, lambda s: expected_seconds(s, listing, costs, demand), budget)
     fitted = _shrink(
         wanted, settings.given("pool_limit"), lambda s: expected_seconds(s, listing, costs, demand), budget
     )
@@ -111,6 +103,7 @@ def make_plan(
 
 def _first_defaults(settings: Settings, listing: Listing, auto_method: bool) -> Settings:
     run, counts = settings.run, listing.counts
+    settings = replace(settings, data=settings.data.model_copy(update={"pixel_range": listing.settings.pixel_range}))
     if run.preset == "paper":
         if settings.extra is None:
             say(PAPER_DIFFERENCES)
@@ -195,7 +188,7 @@ def expected_seconds(settings: Settings, listing: Listing, costs: Costs, demand:
     )
     predicted = started + (1 + baselines) * (scored + counts.labelled * by_model / run.folds)
     studying = _studying_seconds(settings, counts, costs, pool)
-    return decoding + reading + training + predicted * costs.tail + studying + demand.seconds(costs, settings, counts)
+    return decoding + reading + training + predicted * costs.tail + studying + demand.seconds(costs, settings, listing)
 
 
 def _studying_seconds(settings: Settings, counts: Counts, costs: Costs, pool: int) -> float:

@@ -20,7 +20,9 @@ def reopen(run: Path, classes: Sequence[str], options: Mapping[str, Any]) -> tup
     if not (file := run / "settings.toml").is_file():
         raise FewlabelError(f"This command needs the images of a run, and {run} is no run folder.")
     values = {key: value for key, value in read_config(file).items() if key in _INHERITED}
+    values.setdefault("pixel_range", "type")  # as for a model that names none
     values |= {key: value for key, value in options.items() if value is not None}
+    values["add_classes"] = list(classes)
     if "labelled" not in values:
         raise FewlabelError(f"{file} names no labelled images. {PASS_AGAIN}")
     request = make_request(values)

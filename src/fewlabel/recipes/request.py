@@ -19,7 +19,7 @@ from fewlabel.data.listing import Sources
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
 from fewlabel.files import PathLike, file_digest
-from fewlabel.networks.backbones import OWN_MODULE
+from fewlabel.networks.backbones import OWN_MODULE, is_weights_folder
 from fewlabel.networks.small import SMALL_BACKBONES
 from fewlabel.options import as_sources, validated
 from fewlabel.recipes.settings import RunSettings, Settings
@@ -91,7 +91,7 @@ def make_request(
     own = values["backbone"] if isinstance(values.get("backbone"), nn.Module) else None
     own_method = values["method"] if inspect.isclass(values.get("method")) else None
     if "backbone" in values:
-        values["backbone"] = OWN_MODULE if own is not None else _located(values["backbone"], Path.cwd())
+        values["backbone"] = OWN_MODULE if own is not None else _backbone_name(values["backbone"])
     if own_method:
         values["method"] = next((name for name, known in METHODS.items() if known is own_method), own_method.__name__)
     elif "method" in values:
@@ -136,6 +136,10 @@ def _located(name: Any, folder: Path) -> str:
     """An absolute path if ``name`` is one that exists from ``folder``. It may also name a backbone or a data set."""
     path = folder / Path(str(name)).expanduser()
     return str(path.resolve()) if path.exists() and name not in SMALL_BACKBONES else str(name)
+
+
+def _backbone_name(backbone: Any) -> str:
+    return _located(backbone, Path.cwd()) if is_weights_folder(os.path.expanduser(backbone)) else str(backbone)  # noqa: PTH111
 
 
 def _method_name(method: Any, folder: Path) -> str:

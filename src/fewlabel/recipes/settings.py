@@ -20,7 +20,7 @@ class RunSettings(TrainingSettings, frozen=True):
     minutes: float = Field(DEFAULT_MINUTES, gt=0, allow_inf_nan=False, description="time budget for the whole command")
     device: str = Field("auto", description="cpu, cuda, cuda:N or mps")
     dtype: Literal["auto", "float32", "bfloat16", "float16", "int8"] = Field(
-        "auto", description="auto: bfloat16 where it is fast, else int8 for a frozen transformer"
+        "auto", description="auto: bfloat16 where it is fast, else float16 on a GPU, else int8"
     )
 
     method: str = Field("supervised", description="a method's name, or file.py:Class")

@@ -9,8 +9,8 @@ import jinja2
 import numpy as np
 
 from fewlabel.analysis.intervals import exact_interval
-from fewlabel.files import write_text
-from fewlabel.progress import duration
+from fewlabel.files import file_digest, write_text
+from fewlabel.progress import duration, say
 from fewlabel.reports import figures, growth_figures
 from fewlabel.reports.summary import growth_lines
 
@@ -32,13 +32,17 @@ def write_report(run: Path) -> Path:
     return path
 
 
-def is_edited(report: Path) -> bool:
-    """Whether a report is no longer as we wrote it. One from before the seal counts as ours if it looks it."""
-    if not report.exists():
-        return False
-    text = report.read_bytes().decode(errors="replace")
-    page, seal, _ = text.rpartition(_SEAL)
-    return text != _sealed(page) if seal else not ("<title>fewlabel report" in text and text.endswith("</html>"))
+def rewrite_report(run: Path, must: bool) -> None:
+    """A report that a person has edited is left alone, or if it ``must`` be brought up to date, moved aside."""
+    report = run / "report.html"
+    text = report.read_bytes().decode(errors="replace") if report.exists() else _sealed("")
+    if text != _sealed(text.rpartition(_SEAL)[0]):
+        if not must:
+            say(f"{report} has been edited, so it is left as it is.")
+            return
+        kept = report.rename(report.with_stem(f"report-edited-{file_digest(report)[:6]}"))
+        say(f"{report} had been edited, and its labels have changed. Your version is now {kept}.")
+    write_report(run)
 
 
 def _sealed(page: str) -> str:
@@ -80,7 +84,7 @@ def _growth(result: dict[str, Any]) -> dict[str, Any]:
     maps = {key: np.array(value) for key, value in growth["embedding"].items()}
     labels, given = maps["labels"], maps["given"]
     view = {
-        "promises": growth_lines(result),
+        "promises": growth_lines(result, Path("RUN")),
         "colours": growth_figures.class_colours(classes) if classes <= growth_figures.NAMED_COLOURS else None,
         "growth_by_round": growth_figures.growth_by_round(growth["rounds"], growth["provisional"]),
         "map_before": growth_figures.embedding_map(maps["before"], np.where(given, labels, -1), given, classes),

@@ -1,9 +1,12 @@
 """A run's result in a few lines, for the terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from fewlabel.data.labelling import listed
 from fewlabel.progress import counted
+from fewlabel.shell import command
 
 _TITLES = {
     "test": "Test accuracy",
@@ -11,9 +14,10 @@ _TITLES = {
     "estimate": "Accuracy estimated from held-out labels",
 }
 _CONDITIONS = {
-    "pool-sample": "as a random sample of this pool shows",
-    "assumes-same-source": "if the pool has the same source as the labelled images",
+    "pool-sample": "at 95% confidence, as random answers about this pool show",
+    "assumes-same-source": "at about 95% confidence, if the labelled images are a fair draw from the pool's source",
 }
+_NAMED = 3
 
 
 def score_line(title: str, scored: Mapping[str, Any]) -> str:
@@ -27,63 +31,95 @@ def score_line(title: str, scored: Mapping[str, Any]) -> str:
     )
 
 
-def summary_lines(result: Mapping[str, Any]) -> list[str]:
+def summary_lines(result: Mapping[str, Any], run: Path) -> list[str]:
     split = next((split for split in _TITLES if split in result), None)
     mix = ", for the pool's mix of classes" if split == "estimate" and "class_shares" in result else ""
     lines = [score_line(_TITLES[split] + mix, result[split])] if split else []
     if split and "comparison" in result:
         lines.append(f"With the labels alone: {result['baseline'][split]['accuracy']:.1%}.")
-    return [*lines, *result["verdict"], *growth_lines(result)]
+    return [*lines, *result["verdict"], *growth_lines(result, run)]
 
 
-def growth_lines(result: Mapping[str, Any]) -> list[str]:
-    """What a growing run added, and what it can promise. Nothing for any other run."""
+def growth_lines(result: Mapping[str, Any], run: Path) -> list[str]:
+    """What a growing run added, what it can promise, and what to do next. Nothing for any other run."""
     if "precision" not in result:
         return []
     precision, counts = result["precision"], result["counts"]
-    asked, guarantee = f"{100 * precision['asked']:g}%", precision["guarantee"]
-    if counts["added"]:
-        share = counts["added"] / counts["unlabelled"]
-        lines = [counted(counts["added"], "Added {n} model-made label{|s}") + f", {share:.1%} of the pool."]
-        if guarantee != "none":
-            lines[0] += f" At least {asked} of them are right, at about 95% confidence, {_CONDITIONS[guarantee]}."
-    else:
-        lines = ["No labels were added."]
-        if guarantee != "none":
-            lines[0] += f" The {precision['calibration_labels']:,} labels at hand cannot show a precision of {asked}."
-    if guarantee == "none":
-        lines[0] += f" {precision['reason']}" + (
-            " Nothing is promised about their precision." if counts["added"] else ""
-        )
+    lines = [_promise_line(precision, counts), *(f"It assumes: {each}" for each in precision.get("assumptions", []))]
     if precision.get("true") is not None:
         lines.append(f"By the hidden labels, {precision['true']:.1%} of the added labels are right.")
-    if reach := precision.get("within_reach"):
-        labels = counted(reach["added"], "{n} label{|s}")
-        lines.append(f"Within reach: a precision of {reach['precision']:g} would add about {labels}.")
-    if (size := precision.get("sample_size")) == counts["unlabelled"]:
-        lines.append("A sample that could settle it would be this whole pool. Label to_label.csv, and train with that.")
-    elif size:
-        lines.append(
-            f"To settle whether {asked} can be had, label the random sample of {size:,} images in to_label.csv, "
-            "and grow again with that file as a further labelled source and a new --out."
-        )
+    if "spot_check" in result:
+        lines.append(_spot_check_line(result["spot_check"]))
     if doubtful := precision.get("doubtful_classes"):
         lines.append(f"Nothing was added to classes whose guesses may be mostly wrong: {', '.join(doubtful)}.")
+    lines += [
+        f"'{rare['name']}' is being absorbed: {rare['taken']} of its {rare['answers']} images among the answers were "
+        f"taken for a commoner class, most often '{rare['into']}'. Give it more labels, and grow again."
+        for rare in result.get("absorbed", [])[:_NAMED]
+    ]
+    if shares := sorted(result.get("pool_shares", []), key=lambda each: -each["share"]):
+        named = [f"{s['name']} {s['share']:.0%} ({s['interval'][0]:.0%} to {s['interval'][1]:.0%})" for s in shares]
+        lines.append(f"Shares of the pool, by the random answers: {listed(named)}. Counting labels.csv would mislead.")
     if counts.get("review"):
         lines.append(
             f"Given labels that look wrong: {counts['review']:,}. They are unchanged, and listed in review.csv."
         )
-    return lines + ([spot_check_line(result["spot_check"])] if "spot_check" in result else [])
+    return lines + _next_lines(result, run)
 
 
-def spot_check_line(checked: Mapping[str, Any]) -> str:
+def how_to_answer(classes: Sequence[str]) -> str:
+    return (
+        f"From the top down, write each image's class ({listed(classes)}) into the column 'label': "
+        "'other' if it is none of them, and '?' if you cannot tell."
+    )
+
+
+def _promise_line(precision: Mapping[str, Any], counts: Mapping[str, int]) -> str:
+    if not counts["added"]:
+        guesses = " Every guess is in the column 'suggested' of labels.csv." * ("asked" in counts)
+        return f"No labels were added at a precision of {_asked(precision)}. {precision['reason']}".strip() + guesses
+    share = counts["added"] / counts["unlabelled"]
+    line = counted(counts["added"], "Added {n} model-made label{|s}") + f", {share:.1%} of the pool."
+    if precision["guarantee"] == "none":
+        return f"{line} {precision['reason']} Nothing is promised about their precision."
+    earlier = "An earlier promise was refuted, and is withdrawn. " * precision.get("withdrawn", False)
+    return f"{earlier}{line} At least {_asked(precision)} of them are right, {_CONDITIONS[precision['guarantee']]}."
+
+
+def _next_lines(result: Mapping[str, Any], run: Path) -> list[str]:
+    precision, lines = result["precision"], []
+    if reach := precision.get("within_reach"):
+        labels = counted(reach["added"], "{n} label{|s}")
+        lines.append(
+            f"{_asked(precision)} seems out of reach with these labels. Give more, or grow again with --precision "
+            f"{reach['precision']:g}, which should add about {labels}."
+        )
+    if not (size := precision.get("sample_size")):
+        return lines
+    gain = precision.get("expected", 0) - result["counts"]["added"]
+    hope = f"should add about {gain:,} {'more ' * bool(result['counts']['added'])}labels" if gain > 0 else "would tell"
+    sheet = run / precision.get("sheet", "questions.csv")
+    lines.append(counted(size, "About {n} answer{|s} ") + f"{hope}. You may stop at any time.")
+    if "sheet" not in precision:
+        lines.append(
+            f"Draw the questions with: {command('fewlabel', 'spot-check', run, '--count', size, '--out', sheet)}"
+        )
+    lines.append(f"Open {sheet}. {how_to_answer(result['classes'])}")
+    return [*lines, f"Then run: {command('fewlabel', 'spot-check', run, '--answers', sheet)}"]
+
+
+def _asked(precision: Mapping[str, Any]) -> str:
+    return f"{100 * precision['asked']:g}%"
+
+
+def _spot_check_line(checked: Mapping[str, Any]) -> str:
     low, high = checked["interval"]
     line = (
-        f"Spot check: {checked['right']:,} of {checked['checked']:,} added labels were right. "
-        f"Their precision lies between {low:.1%} and {high:.1%} (exact 95% interval)."
+        f"Spot check: {checked['right']:,} of {checked['checked']:,} guesses were right "
+        f"(95% interval {low:.1%} to {high:.1%})."
     )
     if checked["skipped"]:
         line += counted(checked["skipped"], " The interval allows for the {n} that {was|were} passed over.")
     if checked["other_answers"]:
-        line += f" Answers that name no class count as wrong: {checked['other_answers']:,}."
+        line += f" Answers that name no class, or were left blank, count as wrong: {checked['other_answers']:,}."
     return line

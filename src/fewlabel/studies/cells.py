@@ -25,7 +25,7 @@ class Cell:
     def method(self) -> str:
         method = self.settings["method"]
         if self.settings["command"] == "grow":
-            return "grow" if method == "supervised" else f"grow with {method}"
+            return "grow" if method in ("auto", "supervised") else f"grow with {method}"
         return method
 
     @property

@@ -78,7 +78,7 @@ def _points(study: StudyFile) -> Iterator[Point]:
             point = {"command": "train", "seed": 0} | study.settings | study.data.get(name or "", {}) | chosen
             if point["command"] not in ("train", "grow"):
                 raise FewlabelError(f"A study's command is train or grow, not {point['command']!r}.")
-            point.setdefault("method", "supervised" if point["command"] == "grow" else "auto")
+            point.setdefault("method", "auto")
             if not isinstance(point["method"], str) or not isinstance(point.get("backbone", ""), str | os.PathLike):
                 raise FewlabelError(
                     "A run has one method and one backbone, each given by name. Put several under [grid], and "

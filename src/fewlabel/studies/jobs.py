@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fewlabel.growing.planning import DEMAND, with_grow_defaults
+from fewlabel.growing.planning import demand, with_grow_defaults
 from fewlabel.growing.settings import GrowSettings
 from fewlabel.recipes.planning import Demand
 from fewlabel.recipes.request import Request, make_request
@@ -36,7 +36,7 @@ class Job:
 
     @property
     def demand(self) -> Demand:
-        return DEMAND if self.command == "grow" else Demand()
+        return demand() if self.command == "grow" else Demand()
 
     def request(self) -> Request:
         return request_for(self.command, self.values)

@@ -13,7 +13,6 @@ from fewlabel.data.listing import Listing, list_sources
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.sources import open_source
 from fewlabel.errors import FewlabelError
-from fewlabel.growing.settings import GrowSettings
 from fewlabel.recipes.defaults import pool_batch
 from fewlabel.recipes.planning import Plan, make_plan
 from fewlabel.recipes.request import SOURCE_KEYS
@@ -23,7 +22,6 @@ Protocol = dict[str, Any]
 
 _SETTLED = {"backbone", "size", "side", "batch_size", "mirror", "name_prior", "face_prompts", "inner_layers"}
 _DECIDING = _SETTLED | {"labelled", "faces", "tune", "preset", "minutes", "steps", "device"}
-_GROWING = {"rounds", "views"}
 
 
 def protocol_key(job: Job) -> str:
@@ -38,18 +36,16 @@ def settle(jobs: Sequence[Job]) -> Protocol:
         return network
     job = max((following(job, network) for job in jobs), key=_demands)
     plan, listing = plan_for(job)
-    run, extra = plan.learner.settings.run, plan.learner.settings.extra
+    run = plan.learner.settings.run
     schedule: Protocol = {"steps": run.steps}
-    if plan.costs is not None:  # the time budget has also cut the pool and the rounds
+    if plan.costs is not None:  # the time budget has also cut the pool
         schedule |= {"pool_limit": run.pool_limit} if 0 < run.pool_limit < listing.counts.pool else {}
-        schedule |= extra.model_dump(include=_GROWING) if isinstance(extra, GrowSettings) else {}
     return network | schedule
 
 
 def following(job: Job, protocol: Protocol) -> Job:
     """The job with its open settings filled in. That changes its name, so this is only for carrying it out."""
-    grows = job.command == "grow"
-    idle = set() if grows else _GROWING | ({"pool_limit"} if job.values.get("method") == "supervised" else set())
+    idle = {"pool_limit"} if job.values.get("method") == "supervised" else set()
     values = {key: value for key, value in protocol.items() if key not in idle} | job.values
     values["backbone"] = protocol["backbone"]  # in place of "auto"
     if "steps" in values:

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from fewlabel.cache_files import PARTS, SOURCE_NOTE, cached_files, delete, downloaded_files, shard_of, size_limit
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.files import PathLike, cache_root
 from fewlabel.verbs.studying import located
 
 
+@naming_memory()
 def cache(action: str = "show", target: PathLike | None = None, *, scale: str | None = None) -> dict[str, Any]:
     """``show`` the cache, ``clear`` all of it or one source's part, or ``download`` what a backbone or study needs.
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from fewlabel.cache_files import within_limit
 from fewlabel.clock import Clock
-from fewlabel.errors import FewlabelError, needing_extra
+from fewlabel.errors import FewlabelError, naming_memory, needing_extra
 from fewlabel.files import PathLike, guarded
 from fewlabel.ranks import refuse_several
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 
+@naming_memory()
 @within_limit()
 def export(
     run: PathLike,

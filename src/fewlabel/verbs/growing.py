@@ -2,48 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fewlabel.cache_files import within_limit
 from fewlabel.clock import Clock
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.files import PathLike, refuse_unless_ours
-from fewlabel.verbs.training import carry_out
+from fewlabel.shell import command
+from fewlabel.verbs.training import carry_out, show_result
 
 if TYPE_CHECKING:
     from torch import nn
 
+    from fewlabel.data.images import Images
     from fewlabel.data.listing import Source
+    from fewlabel.growing.asking import Person
+    from fewlabel.growing.check import Check
     from fewlabel.growing.questions import Questions
 
 
+@naming_memory()
 def grow(
-    labelled: Source | Sequence[Source] | None = None, *, out: PathLike, config: PathLike | None = None, **options: Any
+    labelled: Source | Sequence[Source] | None = None,
+    *,
+    out: PathLike,
+    config: PathLike | None = None,
+    answer: Person | None = None,
+    questions: int | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
-    """Label as many ``unlabelled`` images as can be shown to be right at ``precision``, and train a model on them.
+    """Train a model, and label as many ``unlabelled`` images as a person's answers show to be right at ``precision``.
 
-    It takes every source and setting that ``train`` does. Writes ``out/labels.csv``, and returns the content of
-    ``result.json``. The same call again resumes the run.
+    It takes every source and setting that ``train`` does. ``answer(paths)`` returns a class name, "other" or "?" for
+    each path, and the run takes at most ``questions`` answers. Without it, the questions are written to a sheet.
+    Writes ``out/labels.csv``, and returns the content of ``result.json``. The same call again resumes.
     """
-    clock = Clock()
-    from fewlabel.growing.planning import DEMAND, with_grow_defaults
+    clock, folder = Clock(), Path(out)
+    from fewlabel.growing.asking import ask
+    from fewlabel.growing.check_files import save_check
+    from fewlabel.growing.planning import demand, with_grow_defaults
     from fewlabel.growing.run import grow_labels
     from fewlabel.growing.settings import GrowSettings
     from fewlabel.progress import say
     from fewlabel.ranks import refuse_several
     from fewlabel.recipes.request import make_request
+    from fewlabel.recipes.run_folder import read_result
 
     refuse_several("grow")
-    if "held_folds" in options:
-        raise FewlabelError("held_folds would do nothing: grow holds out each of its folds. Set folds instead.")
+    if answer is not None and not callable(answer):
+        raise FewlabelError("answer= takes a function from paths to answers. A sheet goes to spot-check --answers.")
+    if questions is not None and (answer is None or not isinstance(questions, int) or questions < 0):
+        raise FewlabelError("questions is a whole number: the most that the function answer= is asked.")
     request = with_grow_defaults(make_request({"labelled": labelled} | options, config, GrowSettings))
-    result = carry_out(request, Path(out), clock, grow_labels, DEMAND)
-    say(f"Labels: {Path(out) / 'labels.csv'}")
+    person = answer is not None
+    result = carry_out(request, folder, clock, lambda run: grow_labels(run, person), demand(person))
+    if answer is not None:
+        with _settling(folder, {"labelled": labelled, "unlabelled": options.get("unlabelled")}) as (check, _):
+            ask(answer, check, questions, lambda: save_check(folder, check))
+        result = read_result(folder)
+    show_result(request, folder, result)
+    say(f"Labels: {folder / 'labels.csv'}")
     return result
 
 
+@naming_memory()
 @within_limit()
 def suggest(
     run: PathLike,
@@ -61,18 +87,24 @@ def suggest(
     ``out`` ends in .csv for a table or in .json for Label Studio tasks. Once answered, either is a label source.
     Sources and a network that the run got as Python objects must be passed again.
     """
+    from fewlabel.growing.check_files import FOLDER, load_check
     from fewlabel.growing.suggesting import Reopened, random_questions, useful_questions
     from fewlabel.model.storage import load_model
     from fewlabel.networks.feature_cache import FeatureCache
 
     _check_questions(count, out)
-    reopened = Reopened.of(Path(run), {"labelled": labelled, "unlabelled": unlabelled}, whole_pool=random)
-    task, seed, model = reopened.task, reopened.seed, load_model(Path(run), device, backbone)
-    model = model.with_cache(FeatureCache(model.trunk))
-    questions = random_questions(task, model, count, seed) if random else useful_questions(task, model, count)
+    folder = Path(run)
+    reopened = Reopened.of(folder, {"labelled": labelled, "unlabelled": unlabelled}, whole_pool=random)
+    if random:
+        questions = random_questions(reopened.task, count, reopened.seed)
+    else:
+        model, check = load_model(folder, device, backbone), load_check(folder) if (folder / FOLDER).is_dir() else None
+        answered = set(check.guesses.keys[check.answered]) if check else set()
+        questions = useful_questions(reopened.task, model.with_cache(FeatureCache(model.trunk)), count, answered)
     return _ask(questions, out, reopened.inputs, "Then name it as a further labelled source in a new run.")
 
 
+@naming_memory()
 @within_limit()
 def spot_check(
     run: PathLike,
@@ -83,39 +115,75 @@ def spot_check(
     labelled: Source | Sequence[Source] | None = None,
     unlabelled: Source | Sequence[Source] | None = None,
 ) -> list[dict[str, Any]] | dict[str, Any]:
-    """Draw ``count`` added labels for a person to check, or read their ``answers`` back into an exact interval.
+    """Draw ``count`` random questions about a run's guesses, or read their ``answers`` back.
 
-    The interval also goes into the run's result and report. Sources that the run got as Python objects must be
-    passed again to draw the sample.
+    Answers settle the run in its own folder: they add the labels that they vouch for, and withdraw those that they
+    refute. Sources that the run got as Python objects must be passed again for their pictures.
     """
-    from fewlabel.claims import locked
-    from fewlabel.growing import spot_checks
-    from fewlabel.growing.suggesting import Reopened
+    from fewlabel.growing.asking import read_sheet
+    from fewlabel.growing.check_files import load_check, save_check
+    from fewlabel.growing.settling import questions_for
     from fewlabel.progress import say
-    from fewlabel.recipes.run_folder import read_result, write_result
-    from fewlabel.reports.page import is_edited, write_report
-    from fewlabel.reports.summary import spot_check_line
+    from fewlabel.recipes.run_folder import read_result
+    from fewlabel.reports.summary import growth_lines
 
     if (count is None) == (answers is None) or (answers is not None and out is not None):
         raise FewlabelError("Give either --count and --out, to draw a sample, or --answers, to read it back.")
-    folder = Path(run)
-    added = spot_checks.added_in_checking_order(folder / "labels.csv")
+    folder, sources = Path(run), {"labelled": labelled, "unlabelled": unlabelled}
     if answers is None:
         assert count is not None
         _check_questions(count, out)
-        reopened = Reopened.of(folder, {"labelled": labelled, "unlabelled": unlabelled})
-        questions = spot_checks.questions(reopened.task, added.head(count))
-        return _ask(questions, out, reopened.inputs, "Then pass it to spot-check as --answers.")
+        check = load_check(folder)
+        if not len(rows := check.questions(count)):
+            raise FewlabelError(f"{folder} holds no label or guess that is left to check.")
+        questions = questions_for(check, rows, lambda: _images(folder, sources))
+        sheet = "EXPORT.json" if str(out).lower().endswith(".json") else out
+        return _ask(questions, out, [], f"Then run: {command('fewlabel', 'spot-check', folder, '--answers', sheet)}")
+    with _settling(folder, sources) as (check, fresh):
+        rows, given = read_sheet(Path(answers), check)
+        check.record(rows, given)
+        check.reconsider()
+        save_check(folder, check)
+        fresh += rows.tolist()
     result = read_result(folder)
-    result["spot_check"] = checked = spot_checks.score_answers(added, Path(answers), result["classes"])
-    say(spot_check_line(checked))
-    with locked(folder):
-        write_result(folder, result)
-        if is_edited(folder / "report.html"):
-            say(f"{folder / 'report.html'} has been edited, so it is left as it is.")
-        else:
-            write_report(folder)
-    return checked
+    for line in growth_lines(result, folder):
+        say(line)
+    return result.get("spot_check", {}) | {"added": result["counts"]["added"], "promise": result["precision"]}
+
+
+@contextmanager
+def _settling(run: Path, sources: Mapping[str, Any]) -> Iterator[tuple[Check, list[int]]]:
+    """The run's check, and a list for the rows that a sheet answers. The files follow, however the block ends."""
+    import numpy as np
+
+    from fewlabel.claims import locked
+    from fewlabel.growing.check_files import load_check, refuse_unless_grown
+    from fewlabel.growing.settling import settle
+    from fewlabel.recipes.run_folder import read_result, write_result
+    from fewlabel.reports.page import rewrite_report
+
+    @functools.cache
+    def pictures() -> Images | None:
+        with suppress(FewlabelError):  # the answers count all the same
+            return _images(run, sources)
+        return None
+
+    refuse_unless_grown(run)
+    with locked(run):
+        check, before, fresh = load_check(run), read_result(run), list[int]()
+        try:
+            yield check, fresh
+        finally:
+            if check.asked:
+                write_result(run, result := settle(run, check, before, np.array(fresh, int), pictures))
+                if "growth" in result:
+                    rewrite_report(run, must=result["counts"]["added"] != before["counts"]["added"])
+
+
+def _images(run: Path, sources: Mapping[str, Any]) -> Images:
+    from fewlabel.growing.suggesting import Reopened
+
+    return Reopened.of(run, sources).task.images
 
 
 def _check_questions(count: int, out: PathLike | None) -> None:
@@ -128,15 +196,19 @@ def _check_questions(count: int, out: PathLike | None) -> None:
 
 
 def _ask(questions: Questions, out: PathLike | None, inputs: list[Path], afterwards: str) -> list[dict[str, Any]]:
-    from fewlabel.data.labelling import listed
     from fewlabel.growing.questions import LABEL_STUDIO_SETUP, write_questions
     from fewlabel.progress import counted, say
+    from fewlabel.reports.summary import how_to_answer
 
     if out is not None:
-        write_questions(questions, Path(out), inputs)
-        how = f"Write each image's class ({listed(questions.classes)}) into the column 'label', from the top down."
+        if not questions.can_be_shown:
+            lost = next(key for key, pixels in questions.previews.items() if pixels is None)
+            raise FewlabelError(f"{lost} is no longer among the run's unlabelled images.")
+        files, how = write_questions(questions, Path(out), inputs), how_to_answer(questions.classes)
         if Path(out).suffix.lower() == ".json":
             how = f"Import it into Label Studio with this setup:\n{LABEL_STUDIO_SETUP}Export the answers as JSON."
-        say(f"Wrote {counted(len(questions.images), '{n} image{|s}')} to {out}. {how} {afterwards}")
+        say(
+            f"Wrote {counted(len(questions.keys), '{n} image{|s}')} to {', '.join(map(str, files))}. {how} {afterwards}"
+        )
     columns = questions.columns()
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fewlabel.cache_files import within_limit
+from fewlabel.errors import naming_memory
 from fewlabel.files import PathLike, guarded
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _CHECKED_SIDE = 64  # enough to tell any two pictures apart
 
 
+@naming_memory()
 @within_limit()
 def check(
     labelled: Source | Sequence[Source],

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fewlabel.cache_files import within_limit
+from fewlabel.errors import naming_memory
 from fewlabel.files import PathLike, guarded
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from fewlabel.model.card import Card
 
 
+@naming_memory()
 def predict(
     model: PathLike,
     images: Source,
@@ -55,6 +57,7 @@ def predict(
     return None
 
 
+@naming_memory()
 @within_limit()
 def evaluate(
     model: PathLike, labelled: Source, *, device: str = "auto", backbone: nn.Module | None = None, **settings: Any

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fewlabel.cache_files import within_limit
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.files import PathLike
 from fewlabel.verbs.growing import grow
 from fewlabel.verbs.training import train
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Folders = Mapping[str, PathLike | Sequence[PathLike]]
 
 
+@naming_memory()
 def study(
     file: PathLike | Mapping[str, Any],
     *,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from fewlabel.cache_files import within_limit
 from fewlabel.clock import Clock
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.files import PathLike
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fewlabel.recipes.run import Run
 
 
+@naming_memory()
 def train(
     labelled: Source | Sequence[Source] | None = None,
     *,
@@ -44,7 +45,9 @@ def train(
 
     sources = {"labelled": labelled, "unlabelled": unlabelled, "validation": validation, "test": test}
     request = make_request(sources | {"method": method, "backbone": backbone} | settings, config)
-    return carry_out(request, Path(out), clock, lambda run: conclude(run, train_model(run), hold_out(run)))
+    result = carry_out(request, Path(out), clock, lambda run: conclude(run, train_model(run), hold_out(run)))
+    show_result(request, Path(out), result)
+    return result
 
 
 @within_limit()
@@ -58,7 +61,6 @@ def carry_out(
     from fewlabel.recipes.run_folder import read_result, write_result
     from fewlabel.recipes.together import begin_together, claimed
     from fewlabel.reports import write_report
-    from fewlabel.reports.summary import summary_lines
 
     settings = request.settings()
     with ranks.joined() as team:
@@ -72,14 +74,20 @@ def carry_out(
                 if team.first and not settings.run.scores_only:
                     write_report(out)
             folder.finish()
-            result = team.from_first(lambda: read_result(out))
-    if not team.first:
-        return result
-    for line in summary_lines(result):
+            return team.from_first(lambda: read_result(out))
+
+
+def show_result(request: Request, out: Path, result: dict[str, Any]) -> None:
+    from fewlabel.progress import say
+    from fewlabel.ranks import follows
+    from fewlabel.reports.summary import summary_lines
+
+    if follows():
+        return
+    for line in summary_lines(result, out):
         say(line)
-    if not settings.run.scores_only:
+    if not request.settings().run.scores_only:
         say(f"Model: {_model_note(out)}\nReport: {out / 'report.html'}")
-    return result
 
 
 def _model_note(run: Path) -> str:
