@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 
 import fewlabel
 from fewlabel.algorithms.registry import METHODS
-from fewlabel.progress import console
+from fewlabel.runtime.progress import console
 
 RECIPE = {"labels_per_class": 2, "backbone": "tiny", "side": 16, "mirror": False, "dtype": "float32"}
 ROWS = {name: {"method": name} for name in METHODS} | {

@@ -17,8 +17,8 @@ import numpy as np
 from variants import write_variants
 
 import fewlabel
-from fewlabel.progress import diverted
-from fewlabel.sharing import sharing
+from fewlabel.runtime.memo import sharing
+from fewlabel.runtime.progress import diverted
 
 DINO = {"backbone": "vit_small_patch14_dinov2.lvd142m", "size": 112}
 CLIP = {"backbone": "vit_base_patch32_clip_224.openai", "size": 128}

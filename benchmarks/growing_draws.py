@@ -21,18 +21,18 @@ import numpy as np
 from fewlabel.analysis.calibration import fit_temperature
 from fewlabel.analysis.ladder import attempt_risk
 from fewlabel.analysis.precision import Evidence, certify
-from fewlabel.clock import Clock
+from fewlabel.annotation.answers import ask
+from fewlabel.annotation.check import IS_OTHER, NONE
 from fewlabel.data.listing import list_sources
-from fewlabel.growing.asking import ask
-from fewlabel.growing.check import IS_OTHER, NONE
 from fewlabel.growing.outcome import for_questions
 from fewlabel.growing.run import first_check
 from fewlabel.growing.settings import GrowSettings
 from fewlabel.growing.task import Task
-from fewlabel.progress import console
-from fewlabel.recipes.estimate import cross_validate
-from fewlabel.recipes.planning import make_plan
-from fewlabel.recipes.request import make_request
+from fewlabel.recipes.auto import make_plan
+from fewlabel.recipes.cross_validation import cross_validate
+from fewlabel.runs.request import make_request
+from fewlabel.runtime.clock import Clock
+from fewlabel.runtime.progress import console
 
 
 def reopen(run, assignments):

@@ -9,8 +9,8 @@ import numpy as np
 from growing_draws import arguments, redrawn, reopen
 
 from fewlabel.data.images import Images
-from fewlabel.growing.suggesting import random_questions, useful_questions
-from fewlabel.progress import console
+from fewlabel.growing.suggestions import random_questions, useful_questions
+from fewlabel.runtime.progress import console
 
 
 def answered(task, questions):

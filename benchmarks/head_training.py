@@ -13,11 +13,11 @@ from dataclasses import replace
 import numpy as np
 
 from fewlabel.algorithms.registry import METHODS
-from fewlabel.clock import Clock
 from fewlabel.data.listing import list_sources
+from fewlabel.recipes.auto import make_plan
 from fewlabel.recipes.defaults import enough_steps
-from fewlabel.recipes.planning import make_plan
-from fewlabel.recipes.request import make_request
+from fewlabel.runs.request import make_request
+from fewlabel.runtime.clock import Clock
 
 
 def prepare(folder):

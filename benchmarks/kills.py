@@ -29,12 +29,12 @@ from sklearn.datasets import load_digits
 
 import fewlabel
 import fewlabel.reports
-import fewlabel.studies.conducting
+import fewlabel.studies.runner
 import fewlabel.studies.summary
-from fewlabel.data import store
-from fewlabel.growing import exhibits, run  # noqa: F401
+from fewlabel.data.pixels import store
+from fewlabel.growing import report_data
 from fewlabel.networks import feature_cache
-from fewlabel.progress import console
+from fewlabel.runtime.progress import console
 from fewlabel.training import checkpoints
 
 COMMON = {"backbone": "tiny", "batch_size": 8, "mirror": False, "device": "cpu"}
@@ -92,7 +92,7 @@ def attempt(job, data, folder, lifetime=0.0):
 
     def work():
         os.environ["FEWLABEL_CACHE"], console.quiet = str(folder / "cache"), True
-        exhibits._MAPPED_GIVEN, exhibits._MAPPED_POOL = 10, 20
+        report_data._MAPPED_GIVEN, report_data._MAPPED_POOL = 10, 20
         if lifetime:
             checkpoints._SHORTEST_INTERVAL, checkpoints._SAVING_SHARE = 0.02, 0.2
             store._SEGMENT_SECONDS = feature_cache._SHARD_SECONDS = 0.005

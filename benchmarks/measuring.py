@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import simplejpeg
 
-from fewlabel.data.pictures import resized
+from fewlabel.data.pixels.pictures import resized
 
 CLASSES, SIDE = 5, 32
 FEWLABEL = [sys.executable, "-m", "fewlabel"]

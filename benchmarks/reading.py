@@ -20,9 +20,9 @@ import numpy as np
 from PIL import Image
 
 from fewlabel.data.listing import Sources, list_sources
+from fewlabel.data.pixels.store import Store
+from fewlabel.data.readers.sources import open_source
 from fewlabel.data.settings import DataSettings
-from fewlabel.data.sources import open_source
-from fewlabel.data.store import Store
 
 
 def make_photographs(folder, count):

@@ -40,7 +40,7 @@ def plan(options):
 def run(options):
     import fewlabel
     from fewlabel.algorithms.noisy_student import NoisyStudent
-    from fewlabel.recipes.request import read_config
+    from fewlabel.runs.request import read_config
 
     full = read_config(options.folder / "settings.toml") | tomllib.loads("\n".join(options.set))
     arms = {"full recipe": full}

@@ -12,12 +12,12 @@ import time
 
 import numpy as np
 
-from fewlabel.clock import Clock
 from fewlabel.data.images import Images
 from fewlabel.data.listing import list_sources
-from fewlabel.recipes.planning import make_plan
-from fewlabel.recipes.regrouping import regrouped
-from fewlabel.recipes.request import make_request
+from fewlabel.recipes.auto import make_plan
+from fewlabel.runs.request import make_request
+from fewlabel.runs.variant_groups import regrouped
+from fewlabel.runtime.clock import Clock
 
 
 def main(folder: str, *pairs: str) -> None:

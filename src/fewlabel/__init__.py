@@ -1,13 +1,13 @@
 """Train an image classifier from a few labels and many unlabelled images."""
 
+from fewlabel.api.cache import cache
+from fewlabel.api.check import check, methods
+from fewlabel.api.export import export
+from fewlabel.api.grow import grow, spot_check, suggest
+from fewlabel.api.predict import evaluate, predict
+from fewlabel.api.study import study
+from fewlabel.api.train import demo, train
 from fewlabel.errors import FewlabelError
-from fewlabel.verbs.caching import cache
-from fewlabel.verbs.exporting import export
-from fewlabel.verbs.growing import grow, spot_check, suggest
-from fewlabel.verbs.inspecting import check, methods
-from fewlabel.verbs.predicting import evaluate, predict
-from fewlabel.verbs.studying import study
-from fewlabel.verbs.training import demo, train
 
 __all__ = [
     "FewlabelError",

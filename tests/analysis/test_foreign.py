@@ -1,7 +1,7 @@
 import numpy as np
 
+from fewlabel.analysis.coverage_sampling import need, pick_covering
 from fewlabel.analysis.foreign import foreign, oddness, source_test, unit_features
-from fewlabel.analysis.picking import need, pick_covering
 
 CENTRES = np.random.default_rng(0).normal(size=(12, 32)) * 1.5
 

@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image
 
 from fewlabel.data.listing import Sources, list_sources
+from fewlabel.data.readers.sources import open_source
 from fewlabel.data.settings import DataSettings
-from fewlabel.data.sources import open_source
-from fewlabel.draws import generator
+from fewlabel.runtime.seeds import generator
 
 
 def picture(*name, side=16):

@@ -6,7 +6,7 @@ import pytest
 from data.making import class_folders, write
 
 import fewlabel
-from fewlabel.data.tables import read_table
+from fewlabel.data.readers.tables import read_table
 from fewlabel.errors import FewlabelError
 
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fewlabel
-from fewlabel.data import copies
-from fewlabel.data.splits import folds
-from fewlabel.data.tables import read_table
+from fewlabel.data.checks import copies
+from fewlabel.data.labels.folds import folds
+from fewlabel.data.readers.tables import read_table
 from fewlabel.errors import FewlabelError
 
 

@@ -10,7 +10,7 @@ from data.making import listing, load, picture, save
 
 import fewlabel
 from fewlabel.data.inputs import load_labelled, open_images
-from fewlabel.data.pictures import is_deep, to_values
+from fewlabel.data.pixels.pictures import is_deep, to_values
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
 from fewlabel.model.card import read_card

@@ -6,12 +6,12 @@ from data.making import excluded, found, load, names, picture, save
 from matplotlib.cbook import get_sample_data
 from PIL import Image
 
-from fewlabel.cache_files import cached_files
-from fewlabel.data import detector, faces
 from fewlabel.data.inputs import load_labelled, open_images
-from fewlabel.data.pictures import NO_FACE, NO_MAIN_FACE
+from fewlabel.data.pixels import detector, faces
+from fewlabel.data.pixels.pictures import NO_FACE, NO_MAIN_FACE
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
+from fewlabel.runtime.cache_files import cached_files
 
 
 @pytest.fixture(scope="module")

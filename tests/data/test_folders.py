@@ -5,10 +5,10 @@ import pytest
 from data.making import class_folders, excluded, labels, listing, load, names, picture, read, save, tree, write
 
 from fewlabel.data import limits
-from fewlabel.data.folders import read_folder
+from fewlabel.data.readers.folders import read_folder
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
-from fewlabel.files import MARKER
+from fewlabel.runtime.files import MARKER
 
 links = pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
 

@@ -3,7 +3,7 @@ import pytest
 from data.making import class_folders, excluded, found, labels, listing, load, names, save, tree, write
 
 from fewlabel.data.inputs import load_labelled
-from fewlabel.data.names import plain_name
+from fewlabel.data.labels.names import plain_name
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
 

@@ -4,8 +4,8 @@ from data.making import labels, listing, load, picture, save
 from PIL import Image
 
 from fewlabel.data.inputs import open_images
+from fewlabel.data.readers.tables import write_table
 from fewlabel.data.settings import DataSettings
-from fewlabel.data.tables import write_table
 from fewlabel.errors import FewlabelError
 
 IMAGES = np.array([picture(number) for number in range(4)])

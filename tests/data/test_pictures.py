@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from fewlabel.data.pictures import Unreadable, resized, to_pixels
+from fewlabel.data.pixels.pictures import Unreadable, resized, to_pixels
 
 UPRIGHT = picture("upright", side=64)[:48]
 
@@ -147,7 +147,7 @@ def test_heic_needs_only_the_decoder(monkeypatch):
 
 SHORT_OF_MEMORY = """
 import resource, sys, psutil, PIL.Image
-from fewlabel.data.pictures import to_pixels
+from fewlabel.data.pixels.pictures import to_pixels
 PIL.Image.init()
 data, used = sys.stdin.buffer.read(), psutil.Process().memory_info().vms
 for megabytes in range(2, 40, 2):

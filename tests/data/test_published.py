@@ -17,9 +17,9 @@ from data.making import labels, listing, load, picture, read, save, tree, write
 from PIL import Image
 from scipy.io import savemat
 
-from fewlabel.data.published import downloads
-from fewlabel.data.published.fer import majority
-from fewlabel.data.tables import read_table, write_table
+from fewlabel.data.readers.published import downloads
+from fewlabel.data.readers.published.fer import majority
+from fewlabel.data.readers.tables import read_table, write_table
 from fewlabel.errors import FewlabelError
 
 GREY = [picture(number, side=48)[..., 0] for number in range(4)]

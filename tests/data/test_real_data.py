@@ -5,7 +5,7 @@ from collections import Counter
 from data.making import listing, write
 
 import fewlabel
-from fewlabel.data.tables import read_table
+from fewlabel.data.readers.tables import read_table
 
 
 def test_fer2013s_known_faults_and_the_faces_table_as_its_test_set(real_data):

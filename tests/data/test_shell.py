@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from fewlabel.shell import command
+from fewlabel.runtime.shell import command
 
 
 def test_this_machines_shell_gives_the_words_back():

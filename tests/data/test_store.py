@@ -7,12 +7,12 @@ import pytest
 from data.making import class_folders, listing, load, names, picture, save, write
 
 import fewlabel
-from fewlabel.data import decoding, store
 from fewlabel.data.images import Images
 from fewlabel.data.inputs import load_labelled, open_images
+from fewlabel.data.pixels import decoding, store
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
-from fewlabel.files import MARKER
+from fewlabel.runtime.files import MARKER
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewlabel.data import limits
-from fewlabel.data.columns import refuse_unknown_columns
-from fewlabel.data.label_tables import read_label_table
+from fewlabel.data.readers.columns import refuse_unknown_columns
+from fewlabel.data.readers.label_tables import read_label_table
+from fewlabel.data.readers.tables import read_table, write_table
 from fewlabel.data.settings import DataSettings
-from fewlabel.data.tables import read_table, write_table
 from fewlabel.errors import FewlabelError
 
 ROWS = {"a.png": "NA", "b.png": "None", "c.png": "007", "d.png": None}

@@ -8,8 +8,8 @@ from faults.machine import contents, read_only, stopped_at
 
 import fewlabel
 from fewlabel import FewlabelError
-from fewlabel.files import guarded, write_text
-from fewlabel.progress import console
+from fewlabel.runtime.files import guarded, write_text
+from fewlabel.runtime.progress import console
 
 
 def test_a_full_disk_is_named_and_the_run_goes_on_once_there_is_room(job, monkeypatch):

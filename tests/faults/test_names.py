@@ -15,8 +15,8 @@ from shapes import QUICK, shapes
 import fewlabel
 from fewlabel import FewlabelError
 from fewlabel.cli import main
-from fewlabel.data.tables import read_table, write_table
-from fewlabel.growing import exhibits
+from fewlabel.data.readers.tables import read_table, write_table
+from fewlabel.growing import report_data
 
 CLASSES = ["=1+1", "../../up", '<img src="x">', "it's, {n}", "CON", ".nul", "~$猫"]
 FILES = ["=cmd.png", "@sum(1).png", "-2+3.png", "a,'b'.png", " é;.png", *(['<b>".png', "aux.png"] * (os.name != "nt"))]
@@ -31,7 +31,7 @@ def grown(tmp_path_factory):
     write_table(root / "given.csv", {"path": files, "label": CLASSES * 4 + [""] * 14})
     options = QUICK | {"steps": 2, "rounds": 1, "calibration": "training", "score_threshold": 0, "near_copies": False}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(exhibits, "_MAPPED_GIVEN", 3)
+        patch.setattr(report_data, "_MAPPED_GIVEN", 3)
         fewlabel.grow(root / "given.csv", class_folders=True, baseline=False, out=root / "run", **options)
     fewlabel.predict(root / "run", root / "given.csv", out=root / "predictions.csv")
     fewlabel.suggest(root / "run", 5, out=root / "ask.csv")

@@ -46,7 +46,7 @@ def test_a_files_name_is_no_lack_of_memory():
 
 LIMITED = """
 import resource, psutil
-import fewlabel.recipes.run, fewlabel.cli
+import fewlabel.runs.run, fewlabel.cli
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (1 << 30),) * 2)
 fewlabel.cli.main()
 """

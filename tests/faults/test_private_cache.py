@@ -3,7 +3,7 @@ import os
 import pytest
 from data.making import class_folders, load, write
 
-from fewlabel.files import MARKER, cache_folder
+from fewlabel.runtime.files import MARKER, cache_folder
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="Windows has no modes")
 

@@ -13,9 +13,9 @@ from fewlabel.augment import ctaugment
 from fewlabel.augment.views import Contrastive, Strong, Weak
 from fewlabel.data.catalogue import make_rows
 from fewlabel.data.findings import Ledger
-from fewlabel.data.label_tables import read_label_table
+from fewlabel.data.labels.test_split import apart_from, cut_test_share
+from fewlabel.data.readers.label_tables import read_label_table
 from fewlabel.data.settings import DataSettings
-from fewlabel.data.shares import apart_from, cut_test_share
 from fewlabel.errors import FewlabelError
 
 SEEDS = st.integers(0, 2**32 - 1)

@@ -10,12 +10,12 @@ from faults.machine import outcome, watching
 
 import fewlabel
 from fewlabel import FewlabelError
-from fewlabel.cache_files import PARTS, cached_files, trim
-from fewlabel.data.published import downloads
+from fewlabel.data.readers.published import downloads
+from fewlabel.runtime.cache_files import PARTS, cached_files, trim
 
 # Imports once, and then starts a process for each folder at the same moment.
 TOGETHER = """
-import multiprocessing, sys, torch._dynamo, fewlabel, fewlabel.recipes.together, fewlabel.reports
+import multiprocessing, sys, torch._dynamo, fewlabel, fewlabel.runs.session, fewlabel.reports
 
 def train(out):
     barrier.wait()

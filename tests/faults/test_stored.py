@@ -9,7 +9,7 @@ from faults.machine import contents, watching
 
 import fewlabel
 from fewlabel import FewlabelError
-from fewlabel.data.tables import read_table, write_table
+from fewlabel.data.readers.tables import read_table, write_table
 from fewlabel.reports import write_report
 
 CLASSES = ["bars", "blocks", "stripes"]

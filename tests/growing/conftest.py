@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import fewlabel
-from fewlabel.growing import exhibits
+from fewlabel.growing import report_data
 
 CLASSES = ["ant", "bee", "cat"]
 QUICK = {
@@ -79,8 +79,8 @@ class World:
 @pytest.fixture(scope="session")
 def _small_maps():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(exhibits, "_MAPPED_GIVEN", 5)
-        patch.setattr(exhibits, "_MAPPED_POOL", 10)
+        patch.setattr(report_data, "_MAPPED_GIVEN", 5)
+        patch.setattr(report_data, "_MAPPED_POOL", 10)
         yield
 
 

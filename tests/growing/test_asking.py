@@ -7,14 +7,14 @@ from typer.testing import CliRunner
 
 import fewlabel
 from fewlabel import FewlabelError
+from fewlabel.annotation import questions
 from fewlabel.cli import app
 from fewlabel.data.listing import Sources, list_sources
+from fewlabel.data.readers.tables import write_table
 from fewlabel.data.settings import DataSettings
-from fewlabel.data.tables import write_table
-from fewlabel.draws import derive_seed
-from fewlabel.growing import questions
 from fewlabel.growing.samples import find_sample
 from fewlabel.growing.task import Task
+from fewlabel.runtime.seeds import derive_seed
 
 
 def task_with(world, *answers, pool=None, side=16):

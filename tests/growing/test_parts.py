@@ -5,29 +5,29 @@ import pytest
 from scipy import special
 from shapes import shapes
 
-from fewlabel.analysis.matching import Profile, match
+from fewlabel.analysis.logit_adjustment import Profile, match
 from fewlabel.analysis.precision import share_weights
-from fewlabel.clock import Clock
 from fewlabel.data.images import Images
 from fewlabel.data.listing import Sources, list_sources
 from fewlabel.data.settings import DataSettings
-from fewlabel.growing import planning
+from fewlabel.growing import defaults
 from fewlabel.growing.admission import DOUBTFUL_CLASS, Gate
+from fewlabel.growing.calibration_set import Standing
 from fewlabel.growing.crossfit import cross_fit, deal
 from fewlabel.growing.label_files import _folder_names, write_review
 from fewlabel.growing.rounds import State, admission_rounds
 from fewlabel.growing.settings import GrowSettings
-from fewlabel.growing.standing import Standing
 from fewlabel.growing.task import Judgement, Task
-from fewlabel.recipes.estimate import HeldOut
-from fewlabel.recipes.planning import make_plan
-from fewlabel.recipes.request import make_request
+from fewlabel.recipes.auto import make_plan
+from fewlabel.recipes.cross_validation import HeldOut
+from fewlabel.runs.request import make_request
+from fewlabel.runtime.clock import Clock
 
 
 def opened(world, **options):
     options = {"labelled": world.given, "unlabelled": world.pool} | world.quick | options
     request = make_request(options, extra=GrowSettings)
-    settings = planning.with_grow_defaults(request).settings()
+    settings = defaults.with_grow_defaults(request).settings()
     listing = list_sources(request.sources, settings.data, 0)
     learner = make_plan(settings, listing, Clock(), auto_method=False).learner.changed(steps=8)
     return learner, Task.of(listing.load(16, 100), listing.roles)
@@ -112,7 +112,7 @@ def test_rounds_are_remembered_and_a_worse_model_is_undone():
 def test_a_setting_of_the_rounds_brings_rounds():
     def rounds(**values):
         request = make_request({"labelled": "x"} | values, extra=GrowSettings)
-        return planning.with_grow_defaults(request).settings().extra.rounds
+        return defaults.with_grow_defaults(request).settings().extra.rounds
 
     assert (rounds(), rounds(class_quota=5), rounds(class_quota=5, rounds=2), rounds(preset="paper")) == (1, 3, 2, 75)
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import fewlabel
 from fewlabel import FewlabelError
 from fewlabel.cli import app
-from fewlabel.data.tables import read_table, write_table
+from fewlabel.data.readers.tables import read_table, write_table
 
 
 def result_of(run):

@@ -13,8 +13,8 @@ from fewlabel.networks import stages
 from fewlabel.networks.architecture import Architecture
 from fewlabel.networks.backbones import build_stages, describe, pretrained_weights
 from fewlabel.networks.devices import find_engine
-from fewlabel.networks.prior import names_say_something
 from fewlabel.networks.stages import stages_of
+from fewlabel.networks.text_prior import names_say_something
 from fewlabel.networks.trunk import Trunk, as_batch, cut
 
 

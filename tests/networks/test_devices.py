@@ -9,14 +9,15 @@ from shapes import CLASSES, shapes
 from torch import nn
 
 import fewlabel
-from fewlabel import FewlabelError, ranks
+from fewlabel import FewlabelError
 from fewlabel.model.storage import load_model
 from fewlabel.networks import devices, int8
 from fewlabel.networks.architecture import Architecture
 from fewlabel.networks.devices import fast_precisions, find_engine, image_layout
 from fewlabel.networks.trunk import Trunk
 from fewlabel.recipes.backbone import Backbone
-from fewlabel.recipes.request import make_request
+from fewlabel.runs.request import make_request
+from fewlabel.runtime import distributed
 
 without_gpu = pytest.mark.skipif(torch.accelerator.is_available(), reason="a real GPU would answer")
 
@@ -40,7 +41,7 @@ def listed_card(monkeypatch):
 def test_a_listed_card_that_runs_no_kernel_is_passed_over_with_the_reason(listed_card, capsys):
     assert [find_engine().device.type for _ in range(2)] == ["cpu", "cpu"]
     assert capsys.readouterr().err.count("Running on the CPU, since torch cannot use the GPU: ") == 1
-    assert ranks.gpu_count() == 0
+    assert distributed.gpu_count() == 0
     with pytest.raises(FewlabelError, match="--device cpu, since torch cannot use the device 'cuda:0'"):
         find_engine("cuda:0")
 

@@ -16,7 +16,7 @@ from torch import nn
 from fewlabel import FewlabelError
 from fewlabel.networks import weights
 from fewlabel.networks.backbones import build_stages, describe, find_family, pretrained_weights
-from fewlabel.networks.prior import CLIP_CONFIG, ZeroShot
+from fewlabel.networks.text_prior import CLIP_CONFIG, ZeroShot
 
 CLIP, BOTH_TOWERS = "vit_base_patch32_clip_224.laion2b", "open_clip_model.safetensors"
 

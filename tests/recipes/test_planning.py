@@ -3,21 +3,19 @@
 import pytest
 from shapes import shapes
 
-from fewlabel.clock import Clock
 from fewlabel.data.listing import list_sources
-from fewlabel.recipes import planning
+from fewlabel.recipes import auto
 from fewlabel.recipes.costs import Costs
-from fewlabel.recipes.request import make_request
+from fewlabel.runs.request import make_request
+from fewlabel.runtime.clock import Clock
 
 
 def plan(monkeypatch, step=0.01, trunk=0.0, **options):
     costs = Costs(decode=0, trunk=trunk, tail=0, step=step, baseline_step=step / 4, labelled_views=2, pool_views=1)
-    monkeypatch.setattr(planning, "measure_costs", lambda *_: costs)
+    monkeypatch.setattr(auto, "measure_costs", lambda *_: costs)
     request = make_request({"labelled": shapes(200), "labels_per_class": 5, "backbone": "tiny"} | options)
     settings = request.settings()
-    return planning.make_plan(
-        settings, list_sources(request.sources, settings.data, 0), Clock(), "method" not in options
-    )
+    return auto.make_plan(settings, list_sources(request.sources, settings.data, 0), Clock(), "method" not in options)
 
 
 def test_steps_are_cut_to_fill_the_budget(monkeypatch):

@@ -3,7 +3,7 @@ import pytest
 
 from fewlabel import FewlabelError
 from fewlabel.cli.options import keywords
-from fewlabel.recipes.request import make_request
+from fewlabel.runs.request import make_request
 
 
 def settings(config=None, **options):

@@ -11,8 +11,8 @@ from shapes import CLASSES, shapes
 
 import fewlabel
 from fewlabel.data.listing import Counts, list_sources
-from fewlabel.recipes import choosing
-from fewlabel.recipes.request import make_request
+from fewlabel.recipes import select_backbone
+from fewlabel.runs.request import make_request
 
 
 @pytest.fixture(scope="module")
@@ -84,13 +84,13 @@ def test_an_estimate_from_the_teacher_says_so(taught, tmp_path):
     ],
 )
 def test_auto_tunes_faces_where_time_and_pool_allow(monkeypatch, faces, pool, seconds, may_tune, tune, size):
-    monkeypatch.setattr(choosing, "load_backbone", lambda *_: None)
-    monkeypatch.setattr(choosing, "shows_faces", lambda *_: faces)
-    monkeypatch.setattr(choosing.Scout, "_unit", 0.01)
+    monkeypatch.setattr(select_backbone, "load_backbone", lambda *_: None)
+    monkeypatch.setattr(select_backbone, "shows_faces", lambda *_: faces)
+    monkeypatch.setattr(select_backbone.Scout, "_unit", 0.01)
     request = make_request({"labelled": shapes(2), "device": "cpu", "dtype": "float32"})
     settings = request.settings()
     listing = list_sources(request.sources, settings.data, 0)
     monkeypatch.setattr(type(listing), "counts", Counts(175, pool, 0, 3000), raising=False)
     vars(listing).pop("counts", None)
-    chosen = choosing.choose_backbone(settings, listing, 5000, seconds, may_tune)
+    chosen = select_backbone.choose_backbone(settings, listing, 5000, seconds, may_tune)
     assert (chosen.run.tune, chosen.run.size, chosen.method.taught) == (tune, size, tune != "head")

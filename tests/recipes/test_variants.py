@@ -8,16 +8,16 @@ from scipy import ndimage
 from shapes import QUICK
 
 import fewlabel
-from fewlabel.clock import Clock
-from fewlabel.data.alignment import unit
+from fewlabel.api.train import carry_out
+from fewlabel.data.checks.alignment import unit
+from fewlabel.data.checks.neighbours import nearest
+from fewlabel.data.checks.variants import find_variants
 from fewlabel.data.images import Images
-from fewlabel.data.neighbours import nearest
-from fewlabel.data.variants import find_variants
 from fewlabel.errors import FewlabelError
 from fewlabel.recipes.backbone import Backbone
-from fewlabel.recipes.request import make_request
-from fewlabel.recipes.run import Run
-from fewlabel.verbs.training import carry_out
+from fewlabel.runs.request import make_request
+from fewlabel.runs.run import Run
+from fewlabel.runtime.clock import Clock
 
 HEAD = QUICK | {"tune": "head", "steps": 100, "batch_size": 32, "size": 32, "ridge": 0.001}
 

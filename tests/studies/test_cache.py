@@ -5,10 +5,10 @@ import pytest
 from typer.testing import CliRunner
 
 import fewlabel
-from fewlabel.cache_files import PARTS, cached_files, trim
 from fewlabel.cli import app
 from fewlabel.errors import FewlabelError
 from fewlabel.networks import families
+from fewlabel.runtime.cache_files import PARTS, cached_files, trim
 
 
 @pytest.fixture

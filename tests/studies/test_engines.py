@@ -15,8 +15,8 @@ import pytest
 import tomli_w
 
 import fewlabel
-from fewlabel.studies.engines import worker_environments
-from fewlabel.studies.processes import Processes
+from fewlabel.studies.executors import worker_environments
+from fewlabel.studies.worker_pool import Processes
 
 # Labels-only training that notes each run's start, and that dawdles at one step of seed 1 while a file exists.
 METHOD = """

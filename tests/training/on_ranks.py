@@ -12,10 +12,10 @@ from methods import toys
 from shapes import QUICK, shapes
 
 import fewlabel
-from fewlabel import ranks
 from fewlabel.algorithms.registry import METHODS
 from fewlabel.errors import FewlabelError
 from fewlabel.networks.trunk import Trunk
+from fewlabel.runtime import distributed
 from fewlabel.training.loop import fit
 
 # Batches of 5 do not divide by two, and those of 2 are too small to share.
@@ -70,7 +70,7 @@ def train(out, count=11, **settings):
 
 def main(folder):
     seen = {}
-    with ranks.joined() as team:
+    with distributed.joined() as team:
         os.environ["FEWLABEL_CACHE"] = str(folder / "cache")
         seen["states"] = {title: state(*case) for title, case in CASES.items()}
         seen["resumed"] = interrupted_and_resumed(folder, team)

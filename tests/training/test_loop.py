@@ -10,8 +10,8 @@ from methods import toys
 from fewlabel.augment.views import Weak
 from fewlabel.errors import FewlabelError
 from fewlabel.training import checkpoints, passes
-from fewlabel.training.ahead import ViewsAhead
 from fewlabel.training.loop import Trainer, batch_rows, fit
+from fewlabel.training.prefetch import ViewsAhead
 
 
 def weights(network):

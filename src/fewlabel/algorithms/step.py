@@ -15,11 +15,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fewlabel.augment.views import View
-from fewlabel.draws import generator
-from fewlabel.networks import sharding
+from fewlabel.networks import collectives
 from fewlabel.networks.network import Network
-from fewlabel.ranks import ALONE, Ranks
-from fewlabel.transfer import to_device
+from fewlabel.runtime.distributed import ALONE, Ranks
+from fewlabel.runtime.seeds import generator
+from fewlabel.runtime.transfer import to_device
 
 Role = Literal["labelled", "pool"]
 Places = np.ndarray | slice
@@ -214,7 +214,7 @@ class Step:
             inputs = [part if isinstance(part, Tensor) else part.inputs for part in parts]
             return self._compute(network, torch.cat(inputs) if len(inputs) > 1 else inputs[0])
         mine = [
-            sharding.divided(self.ranks, part, offset)
+            collectives.divided(self.ranks, part, offset)
             if isinstance(part, Tensor)
             else part.read(part.view, part.places[self.ranks.share(offset)])
             for part, offset in zip(parts, offsets, strict=True)
@@ -222,7 +222,7 @@ class Step:
         dropout_seed = int(torch.randint(1 << 62, ())) + self.ranks.rank
         with generator_restored(network.engine.device):
             seed_generators(network.engine.device, dropout_seed)
-            return sharding.whole(self.ranks, self._compute(network, torch.cat(mine)), total)
+            return collectives.whole(self.ranks, self._compute(network, torch.cat(mine)), total)
 
     def _at_full_size(self, batch: Batch, output: Output) -> Output:
         if batch.needed is None:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from fewlabel.analysis.intervals import group_numbers
-from fewlabel.data.groups import clumps
+from fewlabel.data.checks.groups import clumps
 
 TYPICAL = 0.99  # an image is foreign when it is odder than this share of the labelled images
 _DIFFERENT_AUC = 0.6  # errors in the estimated class shares alone stay below this

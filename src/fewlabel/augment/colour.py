@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewlabel.transfer import to_device
+from fewlabel.runtime.transfer import to_device
 
 
 def per_image(values: np.ndarray, images: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewlabel.transfer import to_device
+from fewlabel.runtime.transfer import to_device
 
 Kernel = Callable[[np.ndarray], np.ndarray]
 

@@ -10,10 +10,10 @@ from typing import Annotated
 
 import typer
 
-from fewlabel.cli import caching, growing, inspecting, predicting, studies, training
+from fewlabel.cli import cache_commands, check_commands, grow_commands, predict_commands, study_commands, train_commands
 from fewlabel.errors import FewlabelError, naming_memory
-from fewlabel.files import explained
-from fewlabel.ranks import follows
+from fewlabel.runtime.distributed import follows
+from fewlabel.runtime.files import explained
 
 app = typer.Typer(
     help="Train an image classifier from a few labels and many unlabelled images.",
@@ -24,20 +24,20 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 for command in (
-    training.demo,
-    training.train,
-    predicting.predict,
-    predicting.evaluate,
-    predicting.export,
-    growing.grow,
-    growing.suggest,
-    growing.spot_check,
-    inspecting.check,
-    studies.study,
-    inspecting.methods,
+    train_commands.demo,
+    train_commands.train,
+    predict_commands.predict,
+    predict_commands.evaluate,
+    predict_commands.export,
+    grow_commands.grow,
+    grow_commands.suggest,
+    grow_commands.spot_check,
+    check_commands.check,
+    study_commands.study,
+    check_commands.methods,
 ):
     app.command(short_help=command.__doc__)(command)  # which is wrapped, and not cut short
-app.add_typer(caching.app, name="cache")
+app.add_typer(cache_commands.app, name="cache")
 
 
 def _print_version(wanted: bool) -> None:

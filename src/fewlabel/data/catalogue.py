@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from fewlabel.data import limits
 from fewlabel.data.findings import Finding
-from fewlabel.data.pictures import Raw, Unreadable
+from fewlabel.data.pixels.pictures import Raw, Unreadable
 
 SCHEMA: dict[str, Any] = {
     "key": pl.String,  # an absolute path, or "pack#index"

@@ -5,7 +5,7 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 import polars as pl
 
-from fewlabel.progress import counted
+from fewlabel.runtime.progress import counted
 
 
 class Finding(TypedDict):

@@ -6,23 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
-from fewlabel.data import copies, survey
 from fewlabel.data.catalogue import Pack, fetch
-from fewlabel.data.decoding import Decoded, decode, in_batches
-from fewlabel.data.faces import all_faces
+from fewlabel.data.checks import copies, survey
+from fewlabel.data.checks.groups import same_value
+from fewlabel.data.checks.screening import decoded, scorable
 from fewlabel.data.findings import Ledger
-from fewlabel.data.groups import same_value
 from fewlabel.data.images import Images
-from fewlabel.data.labelling import held_out
+from fewlabel.data.labels.roles import Reader
+from fewlabel.data.labels.votes import held_out
 from fewlabel.data.loading import labelled_images
-from fewlabel.data.pictures import NO_FACE, Unreadable
-from fewlabel.data.pixel_ranges import PixelRanges, find_ranges
-from fewlabel.data.roles import Reader
-from fewlabel.data.screening import decoded, scorable
+from fewlabel.data.pixels.decoding import Decoded, decode, in_batches
+from fewlabel.data.pixels.faces import all_faces
+from fewlabel.data.pixels.pictures import NO_FACE, Unreadable
+from fewlabel.data.pixels.pixel_ranges import PixelRanges, find_ranges
+from fewlabel.data.pixels.store import Store
+from fewlabel.data.readers.sources import Source, path_of, title_of
 from fewlabel.data.settings import DataSettings
-from fewlabel.data.sources import Source, path_of, title_of
-from fewlabel.data.store import Store
-from fewlabel.progress import finding_line, say
+from fewlabel.runtime.progress import finding_line, say
 
 BOX_COLUMNS = ("face", "x", "y", "width", "height")
 

@@ -12,15 +12,15 @@ import polars as pl
 from xxhash import xxh3_128
 
 from fewlabel.data.catalogue import fetch
-from fewlabel.data.decoding import WORKERS, Decoded, decode
 from fewlabel.data.images import Images
+from fewlabel.data.labels.roles import DRAWABLE, Roles, Sources, assign_roles
 from fewlabel.data.loading import Data, load, pool_beside
-from fewlabel.data.pictures import Unreadable, size_of
-from fewlabel.data.pixel_ranges import find_ranges
-from fewlabel.data.roles import DRAWABLE, Roles, Sources, assign_roles
+from fewlabel.data.pixels.decoding import WORKERS, Decoded, decode
+from fewlabel.data.pixels.pictures import Unreadable, size_of
+from fewlabel.data.pixels.pixel_ranges import find_ranges
+from fewlabel.data.pixels.store import Store
+from fewlabel.data.readers.sources import Source, path_of
 from fewlabel.data.settings import DataSettings
-from fewlabel.data.sources import Source, path_of
-from fewlabel.data.store import Store
 from fewlabel.errors import FewlabelError
 
 __all__ = ["Counts", "Data", "Listing", "Source", "Sources", "list_sources"]

@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fewlabel.data import copies, survey
+from fewlabel.data.checks import copies, survey
+from fewlabel.data.checks.groups import find_groups
+from fewlabel.data.checks.pixel_statistics import note_foreignness
+from fewlabel.data.checks.screening import FINE, Screen, among, decoded, flag, scorable
 from fewlabel.data.findings import Exclusion, Finding
-from fewlabel.data.foreignness import note_foreignness
-from fewlabel.data.groups import find_groups
 from fewlabel.data.images import Images
-from fewlabel.data.labelling import class_numbers, listed
-from fewlabel.data.pixel_ranges import PixelRanges
-from fewlabel.data.roles import DRAWABLE, Roles, refuse_short_classes
-from fewlabel.data.screening import FINE, Screen, among, decoded, flag, scorable
+from fewlabel.data.labels.roles import DRAWABLE, Roles, refuse_short_classes
+from fewlabel.data.labels.votes import class_numbers, listed
+from fewlabel.data.pixels.pixel_ranges import PixelRanges
+from fewlabel.data.pixels.store import Store
+from fewlabel.data.readers.tables import write_rows
 from fewlabel.data.settings import DataSettings
-from fewlabel.data.store import Store
-from fewlabel.data.tables import write_rows
 from fewlabel.errors import FewlabelError
 
 

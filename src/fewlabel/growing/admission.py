@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from fewlabel.analysis.precision import certify
-from fewlabel.growing.standing import Standing
+from fewlabel.growing.calibration_set import Standing
 from fewlabel.growing.task import Judgement, Task
 
 UNSURE = "not sure enough"

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from fewlabel.data.images import Images
-from fewlabel.data.splits import folds
-from fewlabel.draws import generator
+from fewlabel.data.labels.folds import folds
 from fewlabel.growing.rounds import Rounds
-from fewlabel.growing.saving import load_arrays, save_arrays
 from fewlabel.growing.settings import grow_settings
 from fewlabel.growing.task import Judgement, Task
 from fewlabel.recipes.learner import Learner
+from fewlabel.runtime.array_files import load_arrays, save_arrays
+from fewlabel.runtime.seeds import generator
 
 _CHECKED_PART = 5  # provisional rounds hold out one in this many of their labels, to learn their threshold on
 

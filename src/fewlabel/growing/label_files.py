@@ -7,20 +7,20 @@ from pathlib import Path
 import numpy as np
 from pathvalidate import sanitize_filename
 
-from fewlabel.data.answers import OTHER
+from fewlabel.annotation.check import IS_OTHER, IS_UNCLEAR, NONE, Check
+from fewlabel.annotation.check_files import LABELS, keys_of
+from fewlabel.annotation.questions import stored_pixels
 from fewlabel.data.images import Images
-from fewlabel.data.pictures import save_picture
-from fewlabel.data.scanning import is_clutter
-from fewlabel.data.tables import read_table, write_rows, write_table
+from fewlabel.data.labels.answers import OTHER
+from fewlabel.data.pixels.pictures import save_picture
+from fewlabel.data.readers.folder_scan import is_clutter
+from fewlabel.data.readers.tables import read_table, write_rows, write_table
 from fewlabel.errors import FewlabelError
-from fewlabel.files import replacing
-from fewlabel.growing.check import IS_OTHER, IS_UNCLEAR, NONE, Check
-from fewlabel.growing.check_files import LABELS, keys_of
 from fewlabel.growing.outcome import Outcome
-from fewlabel.growing.questions import stored_pixels
 from fewlabel.growing.rounds import admission_rounds
 from fewlabel.growing.task import Task
-from fewlabel.recipes.estimate import HeldOut
+from fewlabel.recipes.cross_validation import HeldOut
+from fewlabel.runtime.files import replacing
 
 REVIEW, FOLDERS = "review.csv", "classes"
 

@@ -11,14 +11,14 @@ from fewlabel.analysis.calibration import fit_temperature, match_temperature
 from fewlabel.analysis.precision import labels_needed
 from fewlabel.data.images import Images
 from fewlabel.growing.admission import FOREIGN, UNSURE, UNVOUCHED, Gate
+from fewlabel.growing.calibration_set import Looks, of_given_labels, of_sample
 from fewlabel.growing.crossfit import cross_fit, deal
-from fewlabel.growing.planning import Voucher
+from fewlabel.growing.defaults import Voucher
 from fewlabel.growing.rounds import Rounds, true_precision
 from fewlabel.growing.scorer import Scorer, read_views
 from fewlabel.growing.settings import grow_settings
-from fewlabel.growing.standing import Looks, of_given_labels, of_sample
 from fewlabel.growing.task import Judgement, Task
-from fewlabel.recipes.estimate import HeldOut
+from fewlabel.recipes.cross_validation import HeldOut
 from fewlabel.recipes.learner import STARTING_SAMPLE, Fitted, Learner
 
 ASSUMPTIONS = [

@@ -9,15 +9,15 @@ from scipy import special
 
 from fewlabel.analysis.calibration import fit_temperature
 from fewlabel.analysis.confidence import learn_threshold, learn_weights
-from fewlabel.analysis.matching import Profile
+from fewlabel.analysis.logit_adjustment import Profile
 from fewlabel.analysis.shares import estimate_mix, label_shares
 from fewlabel.data.images import Images
-from fewlabel.draws import derive_seed
-from fewlabel.growing.saving import load_arrays, save_arrays
 from fewlabel.growing.scorer import Scorer, first_of_each, fit_with
 from fewlabel.growing.settings import GrowSettings, grow_settings
 from fewlabel.growing.task import Judgement
 from fewlabel.recipes.learner import Learner
+from fewlabel.runtime.array_files import load_arrays, save_arrays
+from fewlabel.runtime.seeds import derive_seed
 
 
 @dataclass

@@ -11,23 +11,23 @@ from xxhash import xxh3_64_hexdigest
 
 from fewlabel.analysis.calibration import fit_temperature
 from fewlabel.analysis.ladder import attempt_risk
+from fewlabel.annotation.check import NONE, TOKEN, Check, Guesses
+from fewlabel.annotation.check_files import LABELS, find_check, save_check, with_audit_order
 from fewlabel.errors import FewlabelError
-from fewlabel.growing import exhibits, label_files
-from fewlabel.growing.check import NONE, TOKEN, Check, Guesses
-from fewlabel.growing.check_files import LABELS, find_check, save_check, with_audit_order
+from fewlabel.growing import label_files, report_data
+from fewlabel.growing.calibration_set import untrained_features
+from fewlabel.growing.defaults import voucher
 from fewlabel.growing.outcome import Outcome, by_held_out_labels, by_training_labels, for_questions
-from fewlabel.growing.planning import voucher
 from fewlabel.growing.samples import find_sample
 from fewlabel.growing.scorer import fit_with
 from fewlabel.growing.settings import LONGER_FINAL_HEAD, grow_settings
-from fewlabel.growing.settling import settle
-from fewlabel.growing.standing import untrained_features
+from fewlabel.growing.settle import settle
 from fewlabel.growing.task import Task
 from fewlabel.model.classifier import Model
-from fewlabel.progress import counted, say
-from fewlabel.recipes.estimate import HeldOut
+from fewlabel.recipes.cross_validation import HeldOut
 from fewlabel.recipes.learner import Fitted
-from fewlabel.recipes.run import Run, _calibrated, conclude, hold_out, train_model
+from fewlabel.runs.run import Run, _calibrated, conclude, hold_out, train_model
+from fewlabel.runtime.progress import counted, say
 
 
 def grow_labels(run: Run, person: bool) -> dict[str, Any]:
@@ -47,7 +47,7 @@ def grow_labels(run: Run, person: bool) -> dict[str, Any]:
     result["plan"] |= {"rounds": grow.rounds, "views": grow.views, "calibration": grow.calibration}
     result["precision"] = outcome.precision
     if not run.learner.settings.run.scores_only:
-        result["growth"] = exhibits.describe_growth(task, outcome, folder)
+        result["growth"] = report_data.describe_growth(task, outcome, folder)
         result["growth"]["embedding"] = _embedding(run, task, fitted.model, "history" in result.get("baseline", {}))
 
     left_out = _left_out(run, fitted.model)
@@ -151,10 +151,10 @@ def _write_review(run: Run, task: Task, outcome: Outcome, held: HeldOut | None) 
 
 def _embedding(run: Run, task: Task, model: Model, trained: bool) -> dict[str, Any]:
     """The first map is a ``trained`` baseline's, free from its checkpoint, or else that of the untrained network."""
-    images = task.images[rows := exhibits.mapped_rows(task)]
+    images = task.images[rows := report_data.mapped_rows(task)]
     if trained:
         checkpoint = run.folder.checkpoint("baseline")
         before = run.learner.labels_only().fit(task.labelled, None, checkpoint).model.embeddings(images)
     else:
         before = untrained_features(run.learner, images)
-    return exhibits.embedding_maps(task, rows, before, model.embeddings(images)) | {"trained": trained}
+    return report_data.embedding_maps(task, rows, before, model.embeddings(images)) | {"trained": trained}

@@ -9,9 +9,9 @@ import re
 
 import numpy as np
 
-from fewlabel.draws import derive_seed
 from fewlabel.growing.task import Task
-from fewlabel.progress import say
+from fewlabel.runtime.progress import say
+from fewlabel.runtime.seeds import derive_seed
 
 TOKEN = re.compile(r"(sample|random)-(\d+)-of-(\d+)")
 """Stored answers of the second kind were ordered by their pixels, and are recognised at the side that they had."""

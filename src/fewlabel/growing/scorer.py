@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from fewlabel.analysis.confidence import measures, prototypes, surest_view
-from fewlabel.analysis.matching import Adjustment, Profile, match
+from fewlabel.analysis.logit_adjustment import Adjustment, Profile, match
 from fewlabel.augment.views import Weak
 from fewlabel.data.images import Images
-from fewlabel.draws import generator
 from fewlabel.growing.settings import GrowSettings, grow_settings
 from fewlabel.growing.task import Judgement
 from fewlabel.model.classifier import Model
-from fewlabel.progress import bar
 from fewlabel.recipes.learner import Fitted, Learner
+from fewlabel.runtime.progress import bar
+from fewlabel.runtime.seeds import generator
 from fewlabel.training.feeds import cached_draws
 
 PROTOTYPE_IMAGES = 50  # of each class: enough for a mean, however many labels the rounds add

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from fewlabel.data.answers import OTHER, UNCLEAR
+from fewlabel.annotation.check import IS_OTHER, IS_UNCLEAR, NONE
 from fewlabel.data.images import Images
-from fewlabel.data.labelling import HAS_LABEL
+from fewlabel.data.labels.answers import OTHER, UNCLEAR
+from fewlabel.data.labels.roles import Roles
+from fewlabel.data.labels.votes import HAS_LABEL
 from fewlabel.data.loading import Data
-from fewlabel.data.roles import Roles
-from fewlabel.draws import generator
-from fewlabel.growing.check import IS_OTHER, IS_UNCLEAR, NONE
+from fewlabel.runtime.seeds import generator
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fewlabel import ranks
 from fewlabel.augment.views import Plain, View
 from fewlabel.data.images import Images
 from fewlabel.errors import FewlabelError, naming_memory
@@ -17,6 +16,7 @@ from fewlabel.model.card import Card
 from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
 from fewlabel.networks.network import Network
 from fewlabel.networks.trunk import Trunk, in_fixed_batches
+from fewlabel.runtime import distributed
 
 _HEAD_BATCH = 512
 
@@ -74,11 +74,11 @@ class Model:
         self, finish: Callable[[Tensor], np.ndarray], images: Images, view: View, number: int
     ) -> list[np.ndarray]:
         """The finished batches in order. Each rank computes one stretch of the images, and all get everything."""
-        team = ranks.current()
+        team = distributed.current()
         if team.size > 1 and self.cache and self.trunk.frozen:
             self.cache.view(view, number).fill(images)
         mine = images[len(images) * team.rank // team.size : len(images) * (team.rank + 1) // team.size]
-        with ranks.alone():
+        with distributed.alone():
             batches = [finish(features) for features in self._features(mine, view, number)]
         return [batch for stretch in team.collect(batches) for batch in stretch]
 

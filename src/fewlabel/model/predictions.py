@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fewlabel import ranks
 from fewlabel.data.inputs import BOX_COLUMNS, Inputs
-from fewlabel.model.opening import Predictor
-from fewlabel.progress import bar, counted, say
+from fewlabel.model.open_model import Predictor
+from fewlabel.runtime import distributed
+from fewlabel.runtime.progress import bar, counted, say
 
 _CHUNK = 128
 
@@ -20,7 +20,7 @@ def rows(model: Predictor, inputs: Inputs) -> Iterator[list[Any]]:
     """Made a chunk at a time, so that memory does not grow with the number of images."""
     unanswered = 0
     with bar("Predicting", len(inputs)) as advance:
-        for chunk in inputs.chunks(_CHUNK * ranks.current().size):
+        for chunk in inputs.chunks(_CHUNK * distributed.current().size):
             answers = iter(model.probabilities(chunk.images))
             for number, (key, problem) in enumerate(zip(chunk.keys, chunk.problems, strict=True)):
                 answer: list[Any] = [None] * (3 + len(model.card.classes))

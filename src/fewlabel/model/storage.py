@@ -8,13 +8,13 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from fewlabel.errors import FewlabelError, naming_memory
-from fewlabel.files import replacing, write_text
 from fewlabel.model.card import CARD, WEIGHTS, model_folder, read_card
 from fewlabel.model.classifier import Model
 from fewlabel.networks.backbones import unfilled_stages
 from fewlabel.networks.devices import fast_precisions, find_engine
 from fewlabel.networks.network import Network
 from fewlabel.networks.trunk import Trunk, cut
+from fewlabel.runtime.files import replacing, write_text
 
 _LATER_STAGE = re.compile(r"(trunk(\.stages)+|network\.tail)\.[1-9]")
 

@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from fewlabel.errors import FewlabelError
 from fewlabel.networks import int8
 from fewlabel.networks.architecture import Precision
-from fewlabel.progress import say
+from fewlabel.runtime.progress import say
 
 _HALVES = {"bfloat16": torch.bfloat16, "float16": torch.float16}
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"

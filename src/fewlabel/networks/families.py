@@ -14,8 +14,8 @@ from timm.models import PretrainedCfg, get_pretrained_cfg
 from torch import nn
 
 from fewlabel.errors import FewlabelError
-from fewlabel.networks.prior import CLIP_CONFIG, ZeroShot
 from fewlabel.networks.small import SMALL_BACKBONES
+from fewlabel.networks.text_prior import CLIP_CONFIG, ZeroShot
 from fewlabel.networks.weights import hub_file
 
 

@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewlabel import ranks
 from fewlabel.augment.views import Plain, View
 from fewlabel.data.images import Images
-from fewlabel.draws import generator
-from fewlabel.files import cache_folder, replacing
-from fewlabel.networks import sharding
+from fewlabel.networks import collectives
 from fewlabel.networks.trunk import Trunk, as_batch
-from fewlabel.progress import bar
+from fewlabel.runtime import distributed
+from fewlabel.runtime.files import cache_folder, replacing
+from fewlabel.runtime.progress import bar
+from fewlabel.runtime.seeds import generator
 
 _SHARD_SECONDS, _SHARD_BYTES = 20.0, 64 << 20  # the most that a kill loses, and that waits in memory
 
@@ -61,13 +61,13 @@ class CachedView:
 
     def fill(self, images: Images, title: str = "Reading images with the backbone") -> None:
         self._open_new()  # which other processes have written since
-        if (team := ranks.current()).size > 1:
+        if (team := distributed.current()).size > 1:
             self._fill(images[np.unique(np.concatenate(team.collect(self.missing(images))))], title, team)
             team.wait()
             self._open_new()
-        self._fill(images[self.missing(images)], title, ranks.ALONE)
+        self._fill(images[self.missing(images)], title, distributed.ALONE)
 
-    def _fill(self, todo: Images, title: str, team: ranks.Ranks) -> None:
+    def _fill(self, todo: Images, title: str, team: distributed.Ranks) -> None:
         """Each rank computes a share of every chunk, and the first on each machine keeps all of it."""
         if not len(todo):
             return
@@ -76,9 +76,9 @@ class CachedView:
         with bar(title, len(todo)) as advance:
             for start in range(0, len(todo), self.trunk.batch * team.size):
                 chunk = todo[start : start + self.trunk.batch * team.size]
-                sharing = team if len(chunk) >= team.size else ranks.ALONE
+                sharing = team if len(chunk) >= team.size else distributed.ALONE
                 mine = _compute(self.trunk, chunk[sharing.share()], self.view, self.number)
-                outputs.append(sharding.whole(sharing, mine, len(chunk)).cpu().numpy())
+                outputs.append(collectives.whole(sharing, mine, len(chunk)).cpu().numpy())
                 end = start + len(chunk)
                 full = len(outputs) * outputs[0].nbytes > _SHARD_BYTES
                 if end == len(todo) or full or time.monotonic() - last_save > _SHARD_SECONDS:

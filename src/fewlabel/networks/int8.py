@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fewlabel.errors import out_of_memory
-from fewlabel.progress import say
+from fewlabel.runtime.progress import say
 
 RECIPE = "oneDNN int8 1"
 """Part of the feature cache's key. Raise the number with any change to the arithmetic below."""

@@ -14,7 +14,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.networks import int8
 from fewlabel.networks.architecture import Architecture
 from fewlabel.networks.devices import Engine, image_layout
-from fewlabel.transfer import to_device
+from fewlabel.runtime.transfer import to_device
 
 
 def as_batch(pixels: np.ndarray, device: torch.device) -> Tensor:

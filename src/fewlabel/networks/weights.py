@@ -11,10 +11,10 @@ from huggingface_hub.errors import (
     RepositoryNotFoundError,
 )
 
-from fewlabel.clock import off_the_clock
 from fewlabel.errors import FewlabelError
-from fewlabel.files import explained
-from fewlabel.progress import say
+from fewlabel.runtime.clock import off_the_clock
+from fewlabel.runtime.files import explained
+from fewlabel.runtime.progress import say
 
 
 def hub_file(repository: str, *files: str) -> Path:

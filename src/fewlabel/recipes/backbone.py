@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from fewlabel.data.images import Images
-from fewlabel.draws import derive_seed
 from fewlabel.errors import FewlabelError
 from fewlabel.networks.architecture import Architecture
 from fewlabel.networks.backbones import build_stages, find_family, pretrained_weights, reinitialise
@@ -17,9 +16,10 @@ from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
 from fewlabel.networks.network import Network
 from fewlabel.networks.trunk import Trunk, cut
 from fewlabel.recipes.settings import Settings
+from fewlabel.runtime.seeds import derive_seed
 
 if TYPE_CHECKING:
-    from fewlabel.networks.prior import ZeroShot
+    from fewlabel.networks.text_prior import ZeroShot
 
 
 class Backbone:

@@ -14,9 +14,9 @@ from fewlabel.networks.devices import Engine
 from fewlabel.networks.trunk import as_batch
 from fewlabel.recipes.backbone import Backbone
 from fewlabel.recipes.learner import Learner
+from fewlabel.runtime.transfer import to_device
 from fewlabel.training.feeds import cached_draws
 from fewlabel.training.loop import step_seconds
-from fewlabel.transfer import to_device
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from fewlabel.algorithms.supervised import Supervised
 from fewlabel.analysis.calibration import fit_temperature, match_temperature
 from fewlabel.analysis.shares import label_shares
 from fewlabel.data.images import Images
-from fewlabel.draws import derive_seed, generator
 from fewlabel.model.card import REMEMBERED, Card
 from fewlabel.model.classifier import Model
 from fewlabel.networks.network import Network
@@ -21,6 +20,7 @@ from fewlabel.recipes.backbone import Backbone
 from fewlabel.recipes.defaults import pool_batch, teacher_settings
 from fewlabel.recipes.pool_study import PoolStudy, study_pool
 from fewlabel.recipes.settings import RunSettings, Settings
+from fewlabel.runtime.seeds import derive_seed, generator
 from fewlabel.training.feeds import CachedFeed, PixelFeed
 from fewlabel.training.history import History
 from fewlabel.training.loop import fit

@@ -8,12 +8,12 @@ import numpy as np
 
 from fewlabel.analysis.foreign import compact_features, foreign, oddness, source_test
 from fewlabel.analysis.shares import estimate_mix, label_shares
-from fewlabel.data.copies import look_alikes
+from fewlabel.data.checks.copies import look_alikes
+from fewlabel.data.checks.groups import clumps
 from fewlabel.data.findings import Finding
-from fewlabel.data.groups import clumps
 from fewlabel.data.images import Images
-from fewlabel.data.splits import folds
-from fewlabel.draws import generator
+from fewlabel.data.labels.folds import folds
+from fewlabel.runtime.seeds import generator
 
 if TYPE_CHECKING:
     from fewlabel.recipes.learner import Learner

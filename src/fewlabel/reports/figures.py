@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from fewlabel.reports.drawing import BLUE, GREY, inline_svg, new_axes, percent
+from fewlabel.reports.axes import BLUE, GREY, inline_svg, new_axes, percent
 
 History = Sequence[Mapping[str, float]]
 

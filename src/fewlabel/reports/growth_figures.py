@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator
 
-from fewlabel.reports.drawing import BLUE, INK, ORANGE, inline_svg, new_axes, percent
+from fewlabel.reports.axes import BLUE, INK, ORANGE, inline_svg, new_axes, percent
 
 NAMED_COLOURS = 10  # up to this many classes each has a colour of its own, and a legend
 _PALE = "#dde1e8"

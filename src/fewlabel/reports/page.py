@@ -9,10 +9,10 @@ import jinja2
 import numpy as np
 
 from fewlabel.analysis.intervals import exact_interval
-from fewlabel.files import file_digest, write_text
-from fewlabel.progress import duration, say
 from fewlabel.reports import figures, growth_figures
 from fewlabel.reports.summary import growth_lines
+from fewlabel.runtime.files import file_digest, write_text
+from fewlabel.runtime.progress import duration, say
 
 NAMED_CLASSES = 16  # up to here the confusion matrix is a table with names and counts
 

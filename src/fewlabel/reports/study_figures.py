@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from fewlabel.reports.drawing import INK, inline_svg, new_axes
+from fewlabel.reports.axes import INK, inline_svg, new_axes
 
 Table = Mapping[str, Any]
 

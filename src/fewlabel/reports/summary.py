@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fewlabel.data.labelling import listed
-from fewlabel.progress import counted
-from fewlabel.shell import command
+from fewlabel.data.labels.votes import listed
+from fewlabel.runtime.progress import counted
+from fewlabel.runtime.shell import command
 
 _TITLES = {
     "test": "Test accuracy",

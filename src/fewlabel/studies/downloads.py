@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fewlabel.data.detector import load_detector
-from fewlabel.data.published.downloads import NAMES, download
+from fewlabel.data.pixels.detector import load_detector
+from fewlabel.data.readers.published.downloads import NAMES, download
 from fewlabel.networks.backbones import find_family, pretrained_weights
-from fewlabel.recipes.choosing import FOR_FACES, FOR_OTHERS
 from fewlabel.recipes.defaults import PAPER
-from fewlabel.recipes.request import SOURCE_KEYS
+from fewlabel.recipes.select_backbone import FOR_FACES, FOR_OTHERS
+from fewlabel.runs.request import SOURCE_KEYS
 from fewlabel.studies.jobs import Job
 
 

@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from fewlabel.errors import FewlabelError
+from fewlabel.recipes.auto import expected_seconds
 from fewlabel.recipes.costs import Costs, measure_costs
-from fewlabel.recipes.planning import expected_seconds
 from fewlabel.studies.jobs import Job, digest
 from fewlabel.studies.protocol import plan_for
 

@@ -11,7 +11,7 @@ from typing import Any
 from fewlabel.algorithms.registry import find_method
 from fewlabel.errors import FewlabelError
 from fewlabel.growing.settings import GrowSettings
-from fewlabel.recipes.request import SOURCE_KEYS, code_digest, with_paths_from
+from fewlabel.runs.request import SOURCE_KEYS, code_digest, with_paths_from
 from fewlabel.studies.jobs import Job, request_for
 from fewlabel.studies.pools import POOL_KEYS, with_pool
 from fewlabel.studies.study_file import StudyFile

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fewlabel.growing.planning import demand, with_grow_defaults
+from fewlabel.growing.defaults import demand, with_grow_defaults
 from fewlabel.growing.settings import GrowSettings
-from fewlabel.recipes.planning import Demand
-from fewlabel.recipes.request import Request, make_request
+from fewlabel.recipes.auto import Demand
+from fewlabel.runs.request import Request, make_request
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from typing import Any
 from xxhash import xxh3_128_hexdigest
 
 from fewlabel.algorithms.supervised import Supervised
-from fewlabel.clock import Clock
 from fewlabel.data.listing import Listing, list_sources
+from fewlabel.data.readers.sources import open_source
 from fewlabel.data.settings import DataSettings
-from fewlabel.data.sources import open_source
 from fewlabel.errors import FewlabelError
+from fewlabel.recipes.auto import Plan, make_plan
 from fewlabel.recipes.defaults import pool_batch
-from fewlabel.recipes.planning import Plan, make_plan
-from fewlabel.recipes.request import SOURCE_KEYS
+from fewlabel.runs.request import SOURCE_KEYS
+from fewlabel.runtime.clock import Clock
 from fewlabel.studies.jobs import Job, digest
 
 Protocol = dict[str, Any]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fewlabel.data.tables import read_table
+from fewlabel.data.readers.tables import read_table
 from fewlabel.errors import FewlabelError
 from fewlabel.studies.results import as_text
 from fewlabel.studies.study_file import READY

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fewlabel.data.tables import write_rows
+from fewlabel.data.readers.tables import write_rows
 from fewlabel.studies.jobs import Job
 from fewlabel.studies.study_folder import Record, StudyFolder
 

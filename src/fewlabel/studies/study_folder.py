@@ -6,9 +6,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from fewlabel.claims import is_unused, locked
 from fewlabel.errors import FewlabelError
-from fewlabel.files import MARKER, PARTIAL, file_digest, replacing, write_text
+from fewlabel.runtime.files import MARKER, PARTIAL, file_digest, replacing, write_text
+from fewlabel.runtime.locks import is_unused, locked
 
 FORMAT = 1
 

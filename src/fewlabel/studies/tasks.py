@@ -11,10 +11,10 @@ from typing import Any
 from filelock import FileLock
 
 from fewlabel.errors import FewlabelError
-from fewlabel.files import MARKER
-from fewlabel.progress import diverted
-from fewlabel.recipes.request import code_digest
-from fewlabel.sharing import Shelf, sharing
+from fewlabel.runs.request import code_digest
+from fewlabel.runtime.files import MARKER
+from fewlabel.runtime.memo import Shelf, sharing
+from fewlabel.runtime.progress import diverted
 from fewlabel.studies.jobs import Job
 from fewlabel.studies.study_folder import Record, is_finished, read_record, write_record
 

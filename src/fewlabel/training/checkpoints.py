@@ -10,10 +10,10 @@ from typing import Any, Protocol, Self
 
 import torch
 
-from fewlabel import ranks
 from fewlabel.errors import out_of_memory
-from fewlabel.files import replacing
-from fewlabel.progress import say
+from fewlabel.runtime import distributed
+from fewlabel.runtime.files import replacing
+from fewlabel.runtime.progress import say
 
 _SHORTEST_INTERVAL = 15.0  # seconds
 _SAVING_SHARE = 0.02  # of the time, at most
@@ -33,7 +33,7 @@ class Checkpoint:
 
     def restore(self) -> int:
         """The number of steps already done."""
-        if (saved := ranks.current().from_first(self._read)) is None:
+        if (saved := distributed.current().from_first(self._read)) is None:
             return 0
         fresh = copy.deepcopy(self._state())
         try:
@@ -70,7 +70,7 @@ class Checkpoint:
 
     def save(self, done: int) -> None:
         start = time.monotonic()
-        if self.path is not None and ranks.current().first:
+        if self.path is not None and distributed.current().first:
             with replacing(self.path) as temporary, temporary.open("wb") as file:
                 try:
                     torch.save({"done": done} | self._state(), file)

@@ -12,7 +12,7 @@ from fewlabel.augment.views import Plain, Turned, View, Weak
 from fewlabel.data.images import Images
 from fewlabel.networks.feature_cache import CachedView, FeatureCache
 from fewlabel.networks.trunk import Trunk
-from fewlabel.transfer import to_device
+from fewlabel.runtime.transfer import to_device
 
 _RESIDENT_BYTES = 256 << 20  # of a cached view on a CPU. A larger one is read from the mapped cache at each step.
 _GPU_SHARE = 0.4  # of its memory, which may be in use once a table is added. The rest is for activations.

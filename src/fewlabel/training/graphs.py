@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from fewlabel.algorithms.step import generator_restored
 from fewlabel.errors import FewlabelError, out_of_memory
 from fewlabel.networks.network import Network
-from fewlabel.progress import say
+from fewlabel.runtime.progress import say
 from fewlabel.training.layers import Layers
 
 Compute = Callable[[Network, Tensor], Tensor]

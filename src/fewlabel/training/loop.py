@@ -9,22 +9,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewlabel import ranks
 from fewlabel.algorithms.base import Method
 from fewlabel.algorithms.step import Batch, Feed, Role, Step, generator_restored, seed_generators
-from fewlabel.draws import derive_seed, generator
 from fewlabel.errors import naming_memory, out_of_memory
-from fewlabel.networks import sharding
+from fewlabel.networks import collectives
 from fewlabel.networks.network import Network
-from fewlabel.progress import bar
-from fewlabel.training.ahead import ViewsAhead
+from fewlabel.runtime import distributed
+from fewlabel.runtime.progress import bar
+from fewlabel.runtime.seeds import derive_seed, generator
+from fewlabel.runtime.transfer import to_device
 from fewlabel.training.checkpoints import Checkpoint, Interrupts, Stateful
 from fewlabel.training.graphs import SIGHTINGS
 from fewlabel.training.history import History, diverged
 from fewlabel.training.optimiser import WeightAverage, build_optimiser, build_scaler, set_learning_rate
 from fewlabel.training.passes import COMPILING_REPAYS, GRAPHS_REPAY, SETTLED, Passes
+from fewlabel.training.prefetch import ViewsAhead
 from fewlabel.training.settings import TrainingSettings
-from fewlabel.transfer import to_device
 
 
 class Trainer:
@@ -38,7 +38,7 @@ class Trainer:
         self.optimiser, self.scaler = build_optimiser(network, method, settings), build_scaler(network)
         self.average = WeightAverage(network, settings.ema_decay)
         self.history = History(settings.steps, method.task.classes)
-        self.ranks, self._owns_adapter = ranks.current(), method.owns_adapter
+        self.ranks, self._owns_adapter = distributed.current(), method.owns_adapter
         self.passes = Passes([network, self.average.network], method, settings)
         self._sizes: dict[Role, tuple[int, int]] = {"labelled": (settings.batch_size, len(labels))}
         if method.uses_pool():
@@ -112,7 +112,9 @@ class Trainer:
     def _agree(self) -> None:
         """Average the ranks' gradients, and their batch norm statistics, which each took from its own rows."""
         gradients = [p.grad for group in self.optimiser.param_groups for p in group["params"] if p.grad is not None]
-        sharding.average(self.ranks, [*gradients, *(b for b in self.network.tail.buffers() if b.is_floating_point())])
+        collectives.average(
+            self.ranks, [*gradients, *(b for b in self.network.tail.buffers() if b.is_floating_point())]
+        )
 
 
 def fit(

@@ -13,7 +13,7 @@ from fewlabel.algorithms.base import Method
 from fewlabel.errors import FewlabelError
 from fewlabel.networks.devices import memory_of
 from fewlabel.networks.network import Network
-from fewlabel.progress import say
+from fewlabel.runtime.progress import say
 from fewlabel.training.convolutions import can_shorten, shortened, unstride_on_one_pixel
 from fewlabel.training.graphs import Graphs
 from fewlabel.training.layers import Layers

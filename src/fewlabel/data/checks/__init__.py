@@ -1,0 +1,1 @@
+"""Copies, leaks and whatever else would spoil a result."""

@@ -1,0 +1,118 @@
+"""Finding, aligning and cropping faces, the same way for training and for prediction."""
+
+from typing import NamedTuple, cast
+
+import numpy as np
+from PIL import Image, ImageOps
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+
+from fewlabel.data.pixels.detector import detect, detector_name
+from fewlabel.data.pixels.pictures import NO_FACE, NO_MAIN_FACE, Raw, Unreadable, to_pixels
+from fewlabel.data.settings import PixelRange
+from fewlabel.runtime.array_cache import remembered
+
+Box = tuple[int, int, int, int]
+"""x, y, width and height, in pixels of the upright photograph."""
+
+# Where the eyes, the nose and the corners of the mouth land in the crop, as x + iy. The frame is FER2013's.
+_TEMPLATE = np.array([0.31 + 0.37j, 0.69 + 0.37j, 0.5 + 0.58j, 0.34 + 0.76j, 0.66 + 0.76j])
+_MIDDLE = _TEMPLATE.mean()
+_REFINEMENTS, _REFINING_SIDE = 2, 192
+_SEARCH_SIDES = (640, 160)  # the second finds a face that fills the frame, or one in a tiny picture
+_MARGIN = 0.1
+_VERSION = 1  # raise it whenever the same photograph would give other faces
+_MAIN = 2.0  # the main face has this many times the area of the next
+
+
+class _Face(NamedTuple):
+    box: Box
+    corner: complex
+    across: complex
+    """The crop's top left corner and its top edge."""
+
+    @property
+    def area(self) -> int:
+        return self.box[2] * self.box[3]
+
+
+def all_faces(raw: Raw, side: int, pixel_range: PixelRange = "auto") -> list[tuple[Box, np.ndarray]]:
+    """The box and the aligned crop of each face, largest first."""
+    photograph, faces = _detected(raw, pixel_range)
+    return [(face.box, _cut(photograph, face.corner, face.across, side)) for face in faces]
+
+
+def main_face(raw: Raw, side: int, pixel_range: PixelRange = "auto") -> np.ndarray:
+    """The crop of the one face that a label for the whole photograph must be about."""
+    photograph, faces = _detected(raw, pixel_range)
+    if not faces:
+        raise Unreadable(NO_FACE)
+    if len(faces) > 1 and faces[0].area < _MAIN * faces[1].area:
+        raise Unreadable(NO_MAIN_FACE)
+    return _cut(photograph, faces[0].corner, faces[0].across, side)
+
+
+def _detected(raw: Raw, pixel_range: PixelRange) -> tuple[Image.Image, list[_Face]]:
+    """The photograph and its faces, which the cache keeps under a hash of its pixels."""
+    pixels = np.ascontiguousarray(to_pixels(raw, 1 << 16, pixel_range))  # in full: a face may be a small part
+    photograph = Image.fromarray(pixels).convert("RGB")
+
+    def search() -> np.ndarray:
+        return np.array([[*face.box, *_aligned(photograph, face)] for face in _find(photograph)], complex)
+
+    way = xxh3_64_intdigest(repr((detector_name(), pixels.shape)).encode())
+    rows = remembered(f"faces-{_VERSION}-{xxh3_64_hexdigest(pixels.data, way)}", search).tolist()
+    faces = [_Face(cast(Box, tuple(int(value.real) for value in box)), corner, across) for *box, corner, across in rows]
+    return photograph, faces
+
+
+def _find(photograph: Image.Image) -> list[_Face]:
+    for search_side in _SEARCH_SIDES:
+        scale = search_side / max(photograph.size)
+        if scale > 2 and search_side != _SEARCH_SIDES[-1]:
+            continue
+        size = max(1, round(photograph.width * scale)), max(1, round(photograph.height * scale))
+        margin = round(_MARGIN * search_side)
+        framed = ImageOps.expand(photograph.resize(size, Image.Resampling.BILINEAR, reducing_gap=2), margin)
+        faces = []
+        for x, y, width, height, *points in detect(np.asarray(framed)):
+            corners = (np.array([[x, y], [x + width, y + height]]) - margin) / scale
+            (left, top), (right, bottom) = corners.clip(0, photograph.size).round().astype(int).tolist()
+            where = (np.reshape(points, (5, 2)) - margin) @ [1, 1j] / scale
+            faces.append(_Face((left, top, right - left, bottom - top), *_frame(where)))
+        if faces := [face for face in faces if face.area]:
+            return sorted(faces, key=lambda face: (-face.area, face.box))
+    return []
+
+
+def _aligned(photograph: Image.Image, face: _Face) -> tuple[complex, complex]:
+    """The detector understates a tilt, so it looks again at the face once that is nearly upright and of one size."""
+    _, corner, across = face
+    for _ in range(_REFINEMENTS):
+        wide_corner, wide = corner - across * (0.5 + 0.5j), 2 * across
+        seen = detect(_cut(photograph, wide_corner, wide, _REFINING_SIDE))[:, 4:].reshape(-1, 5, 2) @ [1, 1j]
+        frames = [_frame(wide_corner + wide * points / _REFINING_SIDE) for points in seen]
+        same_face = [
+            (at, edge) for at, edge in frames if abs(at - corner + (edge - across) * _MIDDLE) < abs(across) / 4
+        ]
+        corner, across = next(iter(same_face), (corner, across))
+    return corner, across
+
+
+def _frame(landmarks: np.ndarray) -> tuple[complex, complex]:
+    """The crop's top left corner and its top edge: the template turned, scaled and shifted by least squares."""
+    template = _TEMPLATE - _MIDDLE
+    across = complex(np.vdot(template, landmarks) / np.vdot(template, template))
+    return complex(landmarks.mean() - across * _MIDDLE), across
+
+
+def _cut(photograph: Image.Image, corner: complex, across: complex, side: int) -> np.ndarray:
+    shrink = max(1, int(abs(across) / side / 2))  # a transform does not antialias, so it must not shrink much
+    corners = corner + across * np.array([0, 1, 1j, 1 + 1j])
+    bounds = [(corners.real.min() - 2, corners.imag.min() - 2), (corners.real.max() + 3, corners.imag.max() + 3)]
+    (left, top), (right, bottom) = np.clip(bounds, 0, photograph.size).astype(int).tolist()
+    part = photograph.crop((left, top, right, bottom)).reduce(shrink)
+    size = max(side, int(abs(across) / shrink))
+    start, step = (corner - complex(left, top)) / shrink, across / shrink / size
+    matrix = (step.real, -step.imag, start.real, step.imag, step.real, start.imag)
+    upright = part.transform((size, size), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC)
+    return np.asarray(upright.resize((side, side), Image.Resampling.BICUBIC))

@@ -1,0 +1,35 @@
+"""Files in a folder that hold pictures, but that a scan cannot read."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fewlabel.data.catalogue import Catalogue
+from fewlabel.data.findings import Ledger
+from fewlabel.data.readers.folder_scan import ARCHIVE_ENDINGS, RAW_ENDINGS
+
+_KINDS = (
+    (ARCHIVE_ENDINGS, "archive{|s}", "Unpack {it|them} to use the images."),
+    (RAW_ENDINGS, "camera raw file{|s}", "Export {it|them} as JPEG to use {it|them}."),
+    ((".mp4", ".mov", ".avi", ".mkv", ".webm"), "video{|s}", "Save {its|their} frames as images to use them."),
+)
+
+
+def with_passed_over(found: Catalogue, root: Path, images: Iterable[str], others: Sequence[str]) -> Catalogue:
+    """Tell of such files among ``others``, unless a folder or an image of the same name stands for them."""
+    ledger, told = Ledger(), []
+    for endings, kind, advice in _KINDS:
+        if names := sorted(name for name in others if name.lower().endswith(endings)):
+            stems = set(map(_stem, images))
+            names = [name for name in names if _stem(name) not in stems and not (root / _stem(name)).is_dir()]
+            ledger.note("passed_over", len(names), f"A folder holds {{n}} {kind}. {advice}", "not read")
+            told += names
+    if not told:
+        return found
+    listed = ", ".join(told[:5]) + (f" and {len(told) - 5:,} more" if len(told) > 5 else "")
+    return replace(found, form=f"{found.form}, passing over {listed}", findings=[*found.findings, *ledger.findings])
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"(\.tar)?\.\w+$", "", name)

@@ -1,0 +1,132 @@
+"""Writing a model as one ONNX file, from raw pixels to probabilities, and proving that it agrees with the model."""
+
+import copy
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fewlabel.data.images import Images
+from fewlabel.data.pixels.pictures import resized
+from fewlabel.errors import FewlabelError
+from fewlabel.model.classifier import Model
+from fewlabel.model.onnx_runtime import CARD_KEY, CLASSES_KEY, INPUT, OUTPUT, Exported
+from fewlabel.networks.devices import find_engine
+from fewlabel.networks.trunk import Trunk
+from fewlabel.runtime.files import replacing
+from fewlabel.runtime.seeds import generator
+
+if TYPE_CHECKING:
+    import onnx
+
+_OPSET = 18  # the first whose Resize smooths as Pillow does
+_TOLERANCE = 2e-3  # in probability
+_CHECKED = 5
+_MOST_BYTES = 2**31 - 2**24  # of weights. Protobuf stops at 2 GiB, and the graph needs some of that.
+
+
+class _Whole(nn.Module):
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.trunk, self.network, self.temperature = model.trunk, model.network, model.card.temperature
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        x = self.trunk.normalised(pixels.permute(0, 3, 1, 2).clone())
+        x = x if self.trunk.stages is None else self.trunk.stages(x)
+        return (self.network(self.network.prepare(x)) / self.temperature).softmax(1)
+
+
+def export_onnx(model: Model, out: Path) -> float:
+    """Returns the largest difference in probability that the check found."""
+    import onnx
+
+    weights = [*model.trunk.state_dict().values(), *model.network.state_dict().values()]
+    if (size := 4 * sum(tensor.numel() for tensor in weights)) > _MOST_BYTES:
+        raise FewlabelError(
+            f"This model has {size / 1e9:.1f} GB of weights, and one ONNX file holds 2.1 GB at most. Use "
+            "'export --small', or train with a smaller --backbone."
+        )
+    model, side = _in_float32(model), model.card.side
+    with _quietly():
+        program = torch.onnx.export(
+            _Whole(model).eval(),
+            (torch.zeros(2, side, side, 3),),
+            input_names=["stored_pixels"],
+            output_names=[OUTPUT],
+            dynamic_shapes=({0: "batch"},),
+            opset_version=_OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    graph = program.model_proto
+    _accept_any_size(graph.graph, side)
+    for part in *graph.graph.node, *graph.graph.value_info, *graph.graph.initializer, *graph.graph.output, graph.graph:
+        part.ClearField("metadata_props")  # the exporter's stack traces name folders of this machine
+    onnx.helper.set_model_props(graph, {CARD_KEY: model.card.model_dump_json(), CLASSES_KEY: json.dumps(model.classes)})
+    content = graph.SerializeToString()
+    difference = _check(model, Exported(out, content))
+    with replacing(out) as temporary:
+        temporary.write_bytes(content)
+    return difference
+
+
+def _in_float32(model: Model) -> Model:
+    """A copy on the CPU. ONNX runtimes have few 16-bit kernels."""
+    engine, stages = find_engine("cpu", "float32"), copy.deepcopy(model.trunk.stages)
+    network = copy.deepcopy(model.network).cpu()
+    network.engine = engine
+    card = model.card.model_copy(update={"precision": "float32"})
+    return Model(card, Trunk(card.architecture, stages, engine), network)
+
+
+def _accept_any_size(graph: "onnx.GraphProto", side: int) -> None:
+    """Put the stretch to the stored side in front, so that the file takes uint8 RGB pictures as they are."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    constants = {"stored_side": np.array([side, side]), "black": np.float32(0), "white": np.float32(255)}
+    graph.initializer.extend(numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items())
+    pillow_bicubic: dict[str, Any] = {"mode": "cubic", "cubic_coeff_a": -0.5, "antialias": 1, "exclude_outside": 1}
+    nodes = [
+        helper.make_node("Cast", [INPUT], ["given_pixels"], to=TensorProto.FLOAT),
+        helper.make_node(
+            "Resize", ["given_pixels", "", "", "stored_side"], ["stretched"], axes=[1, 2], **pillow_bicubic
+        ),
+        helper.make_node("Clip", ["stretched", "black", "white"], [graph.input[0].name]),
+    ]
+    for node in reversed(nodes):
+        graph.node.insert(0, node)
+    graph.input[0].CopyFrom(helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", "height", "width", 3]))
+
+
+def _check(model: Model, exported: Exported) -> float:
+    """On smooth random pictures, since a saved model comes without images. A wrong graph is wrong on those too."""
+    pixels = resized(generator("export check").integers(0, 256, (_CHECKED, 4, 4, 3), np.uint8), model.card.side)
+    rows = np.arange(_CHECKED)
+    images = Images.unlabelled(rows.astype(object), rows.astype(np.uint64), model.card.side, [pixels], 0 * rows, rows)
+    difference = float(np.abs(exported.run(pixels) - model.probabilities(images)).max())
+    if not difference <= _TOLERANCE:
+        raise FewlabelError(
+            f"The ONNX file differs from the model by {difference:.4f} in probability, so it was not written. "
+            "This backbone does not export faithfully; 'export --small' does not depend on it."
+        )
+    return difference
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns of much that does not concern our graphs, and the result is checked anyway."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except torch.onnx.OnnxExporterError as error:
+        raise FewlabelError(f"This network cannot be written as ONNX: {str(error.__cause__ or error)[:300]}") from error
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,36 @@
+"""Reading the images of a finished run again."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fewlabel.data.listing import Listing, list_sources
+from fewlabel.data.settings import DataSettings
+from fewlabel.errors import FewlabelError
+from fewlabel.runs.request import SOURCE_KEYS, Request, make_request, read_config
+
+PASS_AGAIN = "Images that the run got from Python must be passed again, as labelled= and unlabelled=."
+
+# Never the method: it may name a file of code, and the run may be a stranger's.
+_INHERITED = {*SOURCE_KEYS, *DataSettings.model_fields, "seed", "mirror", "side"}
+
+
+def reopen(run: Path, classes: Sequence[str], options: Mapping[str, Any]) -> tuple[Request, Listing]:
+    """A request for the run's sources, read and drawn as they were then. ``options`` that are not None beat those."""
+    if not (file := run / "settings.toml").is_file():
+        raise FewlabelError(f"This command needs the images of a run, and {run} is no run folder.")
+    values = {key: value for key, value in read_config(file).items() if key in _INHERITED}
+    values.setdefault("pixel_range", "type")  # as for a model that names none
+    values |= {key: value for key, value in options.items() if value is not None}
+    values["add_classes"] = list(classes)
+    if "labelled" not in values:
+        raise FewlabelError(f"{file} names no labelled images. {PASS_AGAIN}")
+    request = make_request(values)
+    settings = request.settings()
+    try:
+        listing = list_sources(request.sources, settings.data, settings.run.seed)
+    except FewlabelError as error:
+        raise FewlabelError(f"{error} If the run's images have moved, correct their paths in {file}.") from error
+    if listing.classes != list(classes):
+        raise FewlabelError(f"The classes of the labelled images have changed since {run} was trained.")
+    return request, listing

@@ -1,0 +1,173 @@
+"""What the user asked for: options over a settings file, checked all at once."""
+
+import hashlib
+import inspect
+import os
+import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel
+from torch import nn
+
+from fewlabel.algorithms.registry import METHODS, find_method
+from fewlabel.data.listing import Sources
+from fewlabel.data.settings import DataSettings
+from fewlabel.errors import FewlabelError
+from fewlabel.networks.backbones import OWN_MODULE, is_weights_folder
+from fewlabel.networks.small import SMALL_BACKBONES
+from fewlabel.recipes.settings import RunSettings, Settings
+from fewlabel.runs.options import as_sources, validated
+from fewlabel.runtime.files import PathLike, file_digest
+
+SOURCE_KEYS = ("labelled", "unlabelled", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Request:
+    sources: Sources
+    values: dict[str, Any]
+    """The settings that the user gave, as plain values."""
+    own: nn.Module | None = None
+    own_method: type | None = None
+    extra: type[BaseModel] | None = None
+    """The record of a verb's own settings."""
+
+    def settings(self, plan: Mapping[str, Any] | None = None, has_pool: bool = True) -> Settings:
+        """The user's settings, or with ``plan`` those of a saved plan for this request."""
+        values = dict(plan or self.values)
+        values.setdefault("tune", _default_tune(values))
+        pool_method = "self-training" if values["tune"] == "head" else "fixmatch"
+        values.setdefault("method", pool_method if has_pool else "supervised")
+        method = find_method(self.own_method or str(values["method"]))
+        records: list[Any] = [RunSettings, DataSettings, method.Settings, *([self.extra] if self.extra else [])]
+        run, data, method_settings, *extra = validated(values, records, _owners)
+        if idle := sorted(run.idle_keys() & values.keys()):
+            raise FewlabelError(f"With --tune {run.tune}, {' and '.join(idle)} would do nothing.")
+        if {"minutes", "steps"} <= values.keys():
+            raise FewlabelError("Give --minutes or --steps, not both: each decides how long training lasts.")
+        return Settings(run, data, method, method_settings, extra[0] if extra else None, self.own)
+
+    def identity(self) -> dict[str, Any]:
+        """What must be the same for a run to be resumed. Equal values are equal however they were written."""
+        settings = self.settings()
+        flat = settings.flat() | {"minutes": settings.run.minutes}
+        return {key: flat.get(key) for key in sorted(self.values)}
+
+    def code(self) -> dict[str, str]:
+        """Digests of the user's own method and network, which the settings know only by name."""
+        method = _class_digest(self.own_method) if self.own_method else code_digest(self.values.get("method", ""))
+        network = None if self.own is None else _network_digest(self.own, self.settings().run.cached)
+        return {part: digest for part, digest in (("method", method), ("network", network)) if digest}
+
+    def source_paths(self) -> dict[str, Any]:
+        """The sources for a settings file, but for those that lie in memory."""
+        named: dict[str, Any] = {}
+        for key in SOURCE_KEYS:
+            source = getattr(self.sources, key)
+            several = key in ("labelled", "unlabelled")
+            listed = source if several else [source]
+            if listed and all(isinstance(one, str | os.PathLike) for one in listed):
+                paths = [_located(one, Path.cwd()) for one in listed]
+                named[key] = paths if several else paths[0]
+        return named
+
+
+def make_request(
+    options: Mapping[str, Any], config: PathLike | None = None, extra: type[BaseModel] | None = None
+) -> Request:
+    """``options`` holds sources and settings. One that is None is not given, and the others beat the file's."""
+    given = {key: value for key, value in options.items() if value is not None}
+    from_file = read_config(Path(config)) if config else {}
+    if given.keys() & {"minutes", "steps"}:
+        from_file = {key: value for key, value in from_file.items() if key not in ("minutes", "steps")}
+    values = from_file | given
+    sources = as_sources(*(values.pop(key, None) for key in SOURCE_KEYS))
+
+    own = values["backbone"] if isinstance(values.get("backbone"), nn.Module) else None
+    own_method = values["method"] if inspect.isclass(values.get("method")) else None
+    if "backbone" in values:
+        values["backbone"] = OWN_MODULE if own is not None else _backbone_name(values["backbone"])
+    if own_method:
+        values["method"] = next((name for name, known in METHODS.items() if known is own_method), own_method.__name__)
+    elif "method" in values:
+        values["method"] = _method_name(values["method"], Path.cwd())
+    request = Request(sources, values, own, own_method, extra)
+    request.settings()  # refuses bad ones before any work
+    return request
+
+
+def code_digest(method: str) -> str | None:
+    """Of the file that a method is in, if it is named as ``file.py:Class``."""
+    file = method.rpartition(":")[0]
+    return file_digest(Path(file)) if file else None
+
+
+def _class_digest(method: type) -> str | None:
+    """Of its functions, since a notebook keeps the source of those but not of a class."""
+    with suppress(OSError):  # nor does a plain prompt keep any
+        sources = [inspect.getsource(part) for part in vars(method).values() if inspect.isfunction(part)]
+        return None if method in METHODS.values() else hashlib.sha256(repr(sources).encode()).hexdigest()
+    return None
+
+
+def _network_digest(network: nn.Module, frozen: bool) -> str:
+    """Weights count only where they are frozen: a script draws those of a new network afresh each time."""
+    layers = [(type(layer).__name__, getattr(layer, "stride", None)) for layer in network.modules()]
+    digest = hashlib.sha256(repr(layers).encode())
+    for tensor in (*network.parameters(), *network.buffers()):
+        digest.update(repr(tensor.shape).encode())
+        if frozen:
+            digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def _default_tune(values: Mapping[str, Any]) -> str:
+    if values.get("backbone") in SMALL_BACKBONES or values.get("preset") == "paper":
+        return "scratch"
+    return "all" if values.get("backbone") == OWN_MODULE else "head"
+
+
+def _located(name: Any, folder: Path) -> str:
+    """An absolute path if ``name`` is one that exists from ``folder``. It may also name a backbone or a data set."""
+    path = folder / Path(str(name)).expanduser()
+    return str(path.resolve()) if path.exists() and name not in SMALL_BACKBONES else str(name)
+
+
+def _backbone_name(backbone: Any) -> str:
+    return _located(backbone, Path.cwd()) if is_weights_folder(os.path.expanduser(backbone)) else str(backbone)  # noqa: PTH111
+
+
+def _method_name(method: Any, folder: Path) -> str:
+    file, _, name = str(method).rpartition(":")
+    return f"{_located(file, folder)}:{name}" if file else name.lower()
+
+
+def read_config(file: Path) -> dict[str, Any]:
+    """Paths in a settings file are relative to it."""
+    try:
+        written = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise FewlabelError(f"Cannot read the settings file {file}: {error}") from error
+    return with_paths_from({key.replace("-", "_"): value for key, value in written.items()}, file.parent)
+
+
+def with_paths_from(written: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Settings as a file in ``folder`` holds them, with their paths made absolute."""
+    values = dict(written)
+    for key in values.keys() & {*SOURCE_KEYS, "images", "backbone"}:
+        value = values[key]
+        several = isinstance(value, list)
+        values[key] = [_located(one, folder) for one in value] if several else _located(value, folder)
+    if "method" in values:
+        values["method"] = _method_name(values["method"], folder)
+    return values
+
+
+def _owners(key: str) -> str:
+    owners = [name for name, method in METHODS.items() if key in method.Settings.model_fields]
+    return f"it belongs to --method {', '.join(owners)}" if owners else ""

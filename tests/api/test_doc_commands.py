@@ -1,0 +1,99 @@
+"""The commands of the manual, as they stand there, on generated images and a tiny network."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from shapes import CLASSES, write_shapes
+from typer.testing import CliRunner
+
+from fewlabel.cli import app
+from fewlabel.data import inputs
+from fewlabel.data.pixels import decoding
+from fewlabel.data.pixels.pictures import resized, to_pixels
+from fewlabel.data.readers import sources
+from fewlabel.data.readers.published import downloads
+from fewlabel.data.readers.tables import read_table, write_table
+from fewlabel.growing import report_data
+
+DOCS = Path(__file__).parents[2] / "docs"
+SMALL = shlex.split("--backbone tiny --steps 4 --batch-size 6 --set baseline=false --set folds=2")
+
+
+def commands(page):
+    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+    lines = "".join(blocks).replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("fewlabel ")]
+
+
+def run(command, *more):
+    small = SMALL if command[0] in ("train", "grow") else []
+    done = CliRunner().invoke(app, [*command, *small, *more], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+
+
+def answer(table, count=100):
+    """As a person would, who gets each image right and stops after ``count``."""
+    columns = read_table(Path(table))
+    labels = [CLASSES[int(Path(path).stem.partition("-")[2]) % 3] for path in columns["path"]]
+    write_table(Path(table), columns | {"label": labels[:count] + [""] * len(labels[count:])})
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(report_data, "_MAPPED_GIVEN", 5)
+    monkeypatch.setattr(report_data, "_MAPPED_POOL", 10)
+
+
+def test_getting_started(monkeypatch):
+    pytest.importorskip("onnxruntime")
+
+    def whole(raw, side, pixel_range):  # stands in for the detector, since generated images show no faces
+        return resized(to_pixels(raw, side, pixel_range)[None], side)[0]
+
+    monkeypatch.setattr(sources, "load_detector", lambda: None)
+    monkeypatch.setattr(decoding, "main_face", whole)
+    monkeypatch.setattr(inputs, "all_faces", lambda *given: [((0, 0, 16, 16), whole(*given))])
+    write_shapes(Path("labelled"), 5), write_shapes(Path("pool"), 20, 1, True), write_shapes(Path("new"), 2, 2, True)
+    for command in commands("getting-started.md"):
+        for table in {"ask.csv", "grown/to_label.csv"} & {*command} if command[0] != "suggest" else ():
+            answer(table, 20)
+        run(command, *["--size", "16"] * (command[0] in ("train", "grow")))
+    assert read_table(Path("grown/labels.csv"))["source"].count("asked") == 40
+    assert read_table(Path("predictions.csv"))["face"] == ["1"] * 6
+
+
+def test_growing():
+    write_shapes(Path("labelled"), 10), write_shapes(Path("pool"), 250, 1, True)
+    for command in commands("growing.md"):
+        for table in {"ask.csv", "run/to_label.csv"} & {*command} if command[0] != "suggest" else ():
+            answer(table, 1000)
+        run(command, *["--steps", "150", "--method", "supervised"] * (command[0] == "grow"))
+    assert "At least 95% of them are right" in Path("run/report.html").read_text(encoding="utf-8")
+    assert read_table(Path("run2/labels.csv"))["source"].count("asked") == 200
+
+
+@pytest.mark.parametrize(
+    "command", [*commands("data.md"), *commands("data-checks.md"), *commands("data-sets.md")], ids=" ".join
+)
+def test_the_pages_on_data(command, monkeypatch):
+    classes = ["1", "sad", "angry", "contempt", "other", "happy"]
+    rows = []
+    for number, image in enumerate(sorted(write_shapes(Path("made"), 8, loose=True).iterdir())):
+        person, label = f"p{number % 4}", classes[number % 6]
+        for copy in Path("children", f"{person}_{label}_{number}.png"), Path("photos", label, f"{person}_{number}.png"):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(image, copy)
+        rows.append(f"{image.as_posix()},{label},{person}\n")
+    Path("labels.csv").write_text("path,label,participant\n" + "".join(rows))
+    (
+        write_shapes(Path("more"), 2, 1, True),
+        shutil.copytree("photos", "held-out", ignore=shutil.ignore_patterns("p[0-2]_*")),
+    )
+    monkeypatch.setitem(downloads.NAMES, "cifar100", lambda folder: shutil.copytree("photos", folder))
+    monkeypatch.setenv("FEWLABEL_CACHE", str(Path("cache").resolve()))
+    run(command, *["--set", "scores_only=true"] * (command[0] == "train"))
+    assert Path(command[command.index("--out") + 1]).exists()
