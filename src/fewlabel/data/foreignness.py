@@ -4,11 +4,10 @@ import numpy as np
 
 from fewlabel.data.alignment import unit
 from fewlabel.data.findings import NO_ACTION, Ledger
-from fewlabel.data.groups import clumps, joined
+from fewlabel.data.groups import clumps
 from fewlabel.data.images import Images
 from fewlabel.data.pictures import resized
 from fewlabel.data.splits import folds
-from fewlabel.data.variants import find_variants
 from fewlabel.draws import generator
 
 _SAMPLE, _FEWEST = 600, 10
@@ -25,7 +24,7 @@ def note_foreignness(labelled: Images, pool: Images, ledger: Ledger) -> None:
     features = np.concatenate([_statistics(both.pixels(slice(at, at + 64))) for at in range(0, len(both), 64)])
     features, groups = ((features - features.mean(axis=0)) / (features.std(axis=0) + 1e-6)).clip(-4, 4), both.groups
     if (area := _separability(features, is_pool, groups)) >= _FOREIGN:  # perhaps it only knows a person or a scene
-        groups = joined(clumps(unit(features), ~is_pool, groups), find_variants(both))
+        groups = clumps(unit(features), ~is_pool, groups)
         area = _separability(features, is_pool, groups)
     sizes = [np.unique(groups[side], return_counts=True)[1] for side in (is_pool, ~is_pool)]
     variance = sum(size @ size / size.sum() ** 2 for size in sizes)
