@@ -155,3 +155,14 @@ def test_work_that_needs_held_out_labels_is_refused_with_the_linking_images(tmp_
     request = make_request({"labelled": tmp_path, "name_pattern": "{label}_{subject}"} | HEAD)
     with pytest.raises(FewlabelError, match=r"a_p0.png and .*b_p1.png.*near_copies=false"):
         carry_out(request, tmp_path.with_name("linked-run"), Clock(), Run.refuse_one_group)
+
+
+@pytest.mark.parametrize("subject", [None, "{subject}_*"])
+def test_a_test_share_takes_whole_pictures(subject, tmp_path):
+    for seed in range(20):
+        (folder := tmp_path / "images" / "ab"[seed % 2]).mkdir(parents=True, exist_ok=True)
+        for number, picture in enumerate(frames(seed)):
+            picture.save(folder / f"{seed}-{number % 2}_{number}.png")
+    result = fewlabel.train(tmp_path / "images", test_share=0.3, subject=subject, out=tmp_path / "run", **HEAD)
+    assert (result["counts"]["labelled"], result["counts"]["test"]) == (70, 30)
+    assert "test_variants" not in findings(result)

@@ -84,11 +84,11 @@ def begin(request: Request, listing: Listing, folder: RunFolder, clock: Clock, d
     run = plan.learner.settings.run
     data = listing.load(run.side, None if demand and demand.whole_pool else run.pool_limit)
     folder.save_plan(plan.learner.settings.flat(), request.source_paths())
-    return settle_images(Run(folder, plan, data, listing))
+    return Run(folder, plan, data, listing)
 
 
 def settle_images(run: Run) -> Run:
-    """Complete the groups with the backbone's help, and tell what was found."""
+    """Complete the groups with the backbone's help, and tell what was found. All ranks do it together."""
     data, linked = regrouped(run.data, run.learner, run.listing)
     for finding in data.findings:
         say(finding_line(finding))

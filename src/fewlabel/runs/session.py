@@ -12,7 +12,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.recipes.auto import Demand
 from fewlabel.runs.folder import RunFolder
 from fewlabel.runs.request import Request
-from fewlabel.runs.run import Run, begin
+from fewlabel.runs.run import Run, begin, settle_images
 from fewlabel.runtime import distributed
 from fewlabel.runtime.clock import Clock
 from fewlabel.runtime.progress import say
@@ -46,7 +46,7 @@ def begin_together(request: Request, listing: Listing, folder: RunFolder, clock:
             run = begin(request, listing, folder, clock, demand)
     if team.size > 1 and len(set(team.collect(_digest(run.data)))) > 1:
         raise FewlabelError("The processes of this run see different images or labels. Give every machine the same.")
-    return run
+    return settle_images(run)
 
 
 def _digest(data: Data) -> bytes:

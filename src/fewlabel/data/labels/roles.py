@@ -17,7 +17,7 @@ from fewlabel.data.labels.answers import (
     without_label,
 )
 from fewlabel.data.labels.names import edits, match_names
-from fewlabel.data.labels.test_split import apart_from, cut_test_share, within_share
+from fewlabel.data.labels.test_split import apart_from, cut_test_share, picture_numbers, within_share
 from fewlabel.data.labels.votes import BY_PERSON, HAS_LABEL, held_out, listed, one_row_each, part_for, with_classes
 from fewlabel.data.readers import name_patterns
 from fewlabel.data.readers.columns import refuse_unknown_columns
@@ -129,7 +129,9 @@ def assign_roles(sources: Sources, settings: DataSettings, seed: int) -> Roles:
     if settings.test_share is not None:
         if apart["test"]:
             raise FewlabelError(f"test_share is for data without a test set, and {apart['test'][0][0]} has one.")
-        test = cut_test_share(given, settings.test_share, ledger)
+        test = cut_test_share(
+            given, settings.test_share, ledger, lambda rows: picture_numbers(rows, reader.packs, settings)
+        )
         apart["test"] = [(named[0][0], test)]
         given, pools = apart_from(given, test), [apart_from(rows, test) for rows in pools]
     labelled = given.filter(HAS_LABEL)
