@@ -92,7 +92,7 @@ def test_no_form_of_a_held_out_image_is_trained_on(tmp_path, role):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_labelled_near_copy_of_a_test_image_goes_only_if_that_is_free_or_asked(tmp_path, seed):
+def test_a_labelled_near_copy_of_a_test_image_goes_unless_asked_to_stay_and_needed(tmp_path, seed):
     train, test = class_folders(tmp_path / "train", 3, ["happy"]), class_folders(tmp_path / "test")
     class_folders(train, 1, ["sad"])
     first, *later = frames("clip", 2)
@@ -103,8 +103,8 @@ def test_a_labelled_near_copy_of_a_test_image_goes_only_if_that_is_free_or_asked
     def near_copies(**settings):
         return sum("near" in name for name in names(load(train, test=test, seed=seed, **settings).labelled))
 
-    assert [near_copies(labels_per_class=count) for count in (1, 2, 3, None)] == [0, 1, 2, 2]
-    assert near_copies(drop_near_leaks=True) == 0
+    assert [near_copies(labels_per_class=count, drop_near_leaks=False) for count in (1, 2, 3, None)] == [0, 1, 2, 2]
+    assert near_copies() == 0
 
 
 def test_a_test_image_does_not_validate(tmp_path):
@@ -129,7 +129,7 @@ def test_colour_variants_share_a_group_and_cost_no_label(tmp_path):
         for colour, tint in tints.items():
             split = "test" if (shape, colour) == (0, "red") else "train"
             save(tmp_path / split / colour / f"{shape}.png", (picture(shape)[..., :1] * tint).astype(np.uint8))
-    data = load(tmp_path)
+    data = load(tmp_path, drop_near_leaks=False)
     assert (len(data.labelled), len(set(data.labelled.groups)), found(data)["near_test_copies"]) == (11, 4, 2)
 
 

@@ -127,7 +127,7 @@ def test_a_pool_of_other_scenes_is_no_other_source(tmp_path):
 def test_variants_of_test_images_are_not_trained_on(tmp_path):
     test = np.stack([scene(seed).rotate(180) for seed in (0, 1, 10)]), ["a", "b", "a"]
     given, pool = labelled(copies, range(8)), labelled(copies, range(10, 14))[0]
-    result = fewlabel.train(given, unlabelled=pool, test=test, drop_near_leaks=True, out=tmp_path / "run", **HEAD)
+    result = fewlabel.train(given, unlabelled=pool, test=test, out=tmp_path / "run", **HEAD)
     assert (result["counts"]["labelled"], result["counts"]["unlabelled"], result["counts"]["test"]) == (30, 15, 3)
     assert findings(result)["test_variants"]["count"] == 15
     assert pl.read_csv(tmp_path / "run" / "excluded.csv")["reason"].str.contains("mirrored").sum() == 15

@@ -62,7 +62,7 @@ class DataSettings(BaseModel):
     drop_copies: bool = Field(True, description="Train on only one of several exact copies.")
     drop_conflicts: bool = Field(True, description="Where exact copies differ in label, keep only the majority's.")
     drop_leaks: bool = Field(True, description="Never train on a copy of a test or validation image.")
-    drop_near_leaks: bool = Field(False, description="Also drop labelled near copies of test and validation images.")
+    drop_near_leaks: bool = Field(True, description="Also drop labelled near copies of test and validation images.")
     near_copies: bool = Field(True, description="Look for near copies, and keep them in one fold.")
     skip_unreadable: bool = Field(True, description="Skip and list an unreadable image, rather than stop.")
     check_rare: bool = Field(True, description="Report classes with very few labels.")
