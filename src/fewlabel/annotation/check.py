@@ -26,8 +26,8 @@ TOKEN = re.compile(r"check-(\w+)-(\d+)")
 _SHEET_SPARE = 1.25
 _WORTH = 3  # labels that an answer should add, where the user sets no number of questions
 _CHANCE = 0.55
-_LEAST_DOUBT, _LEAST_SPREAD = 0.002, 1.5
-_LESSON = 40  # answers that are waited for before another ranking is considered
+_LEAST_DOUBT, _LEAST_SPREAD = 0.003, 1.5
+_LESSON = 80  # answers that are waited for before another ranking is considered
 _GAIN = 0.1  # of the pool. Another ranking must promise this much more, since it starts with no evidence.
 _LOWER_PRECISIONS = (0.99, 0.98, 0.97, 0.95, 0.93, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
 

@@ -75,10 +75,10 @@ def _judged(
         guesses = np.where(outcome.added >= 0, outcome.added, fitted.model.logits(task.pool).argmax(1))
         return fitted, None, replace(outcome, guesses=guesses)
 
+    run.refuse_one_group()
     fitted, held = train_model(run), hold_out(run)
     say(judging)
-    can_fold = len(np.unique(task.labelled.groups)) > 1
-    if can_fold and (by in ("drawn", "given") or (by == "sample" and (sample & task.is_labelled).any())):
+    if by in ("drawn", "given") or (by == "sample" and (sample & task.is_labelled).any()):
         return fitted, held, by_held_out_labels(learner, task, by, sample, risk, saved)
     model = _calibrated(fitted.model, run.data, held, fitted.study.shares if len(fitted.study.pool) else None)
     return fitted, held, for_questions(learner, task, replace(fitted, model=model), saved)
