@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
 
 from fewlabel.analysis.coverage_sampling import need, pick_covering
-from fewlabel.analysis.foreign import foreign, oddness, source_test, unit_features
+from fewlabel.analysis.foreign import _auc, foreign, oddness, source_test, unit_features
 
 CENTRES = np.random.default_rng(0).normal(size=(12, 32)) * 1.5
 
@@ -55,3 +57,10 @@ def test_other_people_are_no_other_source_unless_they_are_all_shifted():
     assert not source_test(unit_features(features), labelled, groups, weights).differs
     features[~labelled] += 0.7
     assert source_test(unit_features(features), labelled, groups, weights).differs
+
+
+def test_the_area_under_the_curve_is_scikit_learns():
+    rng = np.random.default_rng(0)
+    labelled, weights = rng.random(200) < 0.3, rng.random(200)
+    tied = rng.integers(0, 9, 200) + ~labelled
+    assert _auc(tied, labelled, weights) == pytest.approx(roc_auc_score(~labelled, tied, sample_weight=weights))

@@ -8,9 +8,9 @@ from scipy import ndimage
 from shapes import QUICK
 
 import fewlabel
+from fewlabel.analysis.neighbours import nearest
 from fewlabel.api.train import carry_out
 from fewlabel.data.checks.alignment import unit
-from fewlabel.data.checks.neighbours import nearest
 from fewlabel.data.checks.variants import find_variants
 from fewlabel.data.images import Images
 from fewlabel.errors import FewlabelError

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
-from fewlabel.analysis.intervals import group_numbers
-from fewlabel.data.checks.groups import clumps
+from fewlabel.analysis.clusters import clumps
 
 TYPICAL = 0.99  # an image is foreign when it is odder than this share of the labelled images
 _DIFFERENT_AUC = 0.6  # errors in the estimated class shares alone stay below this
+_UNWEIGHTED_AUC = 0.7
 _NEIGHBOUR = 3
 _POOL_REFERENCE = 4000  # pool images that stand for all of it
 _COMPACT_WIDTH = 256
@@ -65,7 +64,7 @@ def foreign(measured: np.ndarray, typical: np.ndarray) -> np.ndarray:
 
 def _pool_likeness(features: np.ndarray, labelled: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """How much each image looks like the pool rather than the labelled set, to a ridge model blind to its group."""
-    parts = group_numbers(groups, len(groups)) % _PARTS
+    parts = np.unique(groups, return_inverse=True)[1] % _PARTS
     weights = weights / np.where(labelled, weights[labelled].sum(), weights[~labelled].sum()) / 2
     signs = np.where(labelled, -1.0, 1.0)
     size = features.shape[1] + 1
@@ -77,7 +76,7 @@ def _pool_likeness(features: np.ndarray, labelled: np.ndarray, groups: np.ndarra
     ridge = np.diag([1 / (size - 1)] * (size - 1) + [1e-9])
     likeness = np.empty(len(features))
     for part in range(_PARTS):
-        slope = linalg.solve(moments.sum(0) - moments[part] + ridge, targets.sum(0) - targets[part], assume_a="sym")
+        slope = np.linalg.solve(moments.sum(0) - moments[part] + ridge, targets.sum(0) - targets[part])
         likeness[parts == part] = features[parts == part] @ slope[:-1].astype(np.float32) + slope[-1]
     return likeness
 
@@ -88,22 +87,30 @@ class SourceTest:
     differs: bool
 
 
-def source_test(features: np.ndarray, labelled: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> SourceTest:
-    """A classifier two-sample test. ``weights`` give the labelled images the pool's class shares.
+def source_test(
+    features: np.ndarray, labelled: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None
+) -> SourceTest:
+    """A classifier two-sample test, on rows of equal length. ``weights`` give the labelled images the pool's shares.
 
+    Without them, other class shares may tell the two apart as well, so the difference must be larger.
     Knowing a person or a scene from other pictures of it is no sign of another source, so a difference must also show
     when whole ``clumps`` are held out.
     """
-    test = _two_sample_test(features, labelled, groups, weights)
-    return _two_sample_test(features, labelled, clumps(features, labelled, groups), weights) if test.differs else test
+    least, counts = (_UNWEIGHTED_AUC, np.ones(len(groups))) if weights is None else (_DIFFERENT_AUC, weights)
+
+    def holding_out(groups: np.ndarray) -> SourceTest:
+        auc, variance = _auc(_pool_likeness(features, labelled, groups, counts), labelled, counts), 0.0
+        for side in (labelled, ~labelled):
+            mass = np.bincount(np.unique(groups[side], return_inverse=True)[1], counts[side])
+            variance += mass @ mass / mass.sum() ** 2 / 12
+        return SourceTest(auc, bool(auc > max(least, 0.5 + 3 * np.sqrt(variance))))
+
+    test = holding_out(groups)
+    return holding_out(clumps(features, labelled, groups)) if test.differs else test
 
 
-def _two_sample_test(features: np.ndarray, labelled: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> SourceTest:
-    from sklearn.metrics import roc_auc_score  # which takes most of a second
-
-    auc = float(roc_auc_score(~labelled, _pool_likeness(features, labelled, groups, weights), sample_weight=weights))
-    variance = 0.0
-    for side in (labelled, ~labelled):
-        mass = np.bincount(group_numbers(groups[side], int(side.sum())), weights[side])
-        variance += mass @ mass / mass.sum() ** 2 / 12
-    return SourceTest(auc, bool(auc > max(_DIFFERENT_AUC, 0.5 + 3 * np.sqrt(variance))))
+def _auc(scores: np.ndarray, labelled: np.ndarray, weights: np.ndarray) -> float:
+    """The chance that a pool image scores above a labelled one. scikit-learn's takes most of a second to import."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    ours, theirs = (np.bincount(ranks, weights * side) / weights[side].sum() for side in (labelled, ~labelled))
+    return float(theirs @ (ours.cumsum() - ours / 2))

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fewlabel.analysis.clusters import clusters
 from fewlabel.data.catalogue import Pack, fetch
-from fewlabel.data.checks import copies, survey
+from fewlabel.data.checks import survey
 from fewlabel.data.checks.groups import same_value
 from fewlabel.data.checks.screening import decoded, scorable
 from fewlabel.data.findings import Ledger
@@ -112,5 +113,5 @@ def load_labelled(source: Source, classes: Sequence[str], settings: DataSettings
     rows = scorable(rows, "test", ledger)
     for finding in reader.findings + ledger.findings:
         say(finding_line(finding))
-    groups = copies.clusters(len(rows), np.concatenate([same_value(rows["hash"]), same_value(rows["subject"])]))
+    groups = clusters(len(rows), np.concatenate([same_value(rows["hash"]), same_value(rows["subject"])]))
     return replace(labelled_images(rows, store, list(classes)), groups=groups)

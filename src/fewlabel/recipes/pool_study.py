@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fewlabel.analysis.clusters import clumps
 from fewlabel.analysis.foreign import compact_features, foreign, oddness, source_test
 from fewlabel.analysis.shares import estimate_mix, label_shares
 from fewlabel.data.checks.copies import look_alikes
-from fewlabel.data.checks.groups import clumps
 from fewlabel.data.findings import Finding
 from fewlabel.data.images import Images
 from fewlabel.data.labels.folds import folds

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
+from fewlabel.analysis.clusters import clusters
 from fewlabel.data.images import Images
 from fewlabel.data.pixels.decoding import THUMBNAIL
 from fewlabel.runtime.array_cache import remembered
@@ -59,18 +60,6 @@ def _is_same(differences: np.ndarray) -> np.ndarray:
     colour = np.abs(differences.reshape(-1, 4, THUMBNAIL // 4, 4, THUMBNAIL // 4, 3).mean(axis=(2, 4)))
     worst = np.maximum(brightness.max(axis=(1, 2)), colour.max(axis=(1, 2, 3)))
     return (brightness.mean(axis=(1, 2)) <= _SAME_MEAN) & (worst <= _SAME_WORST)
-
-
-def clusters(count: int, pairs: np.ndarray) -> np.ndarray:
-    """For each of ``count`` items, the lowest item that ``pairs`` connect it to."""
-    lowest = np.arange(count)
-    while True:
-        ends = lowest[pairs]
-        if not len(ends := ends[ends[:, 0] != ends[:, 1]]):
-            return lowest
-        np.minimum.at(lowest, ends.max(axis=1), ends.min(axis=1))
-        while ((onward := lowest[lowest]) != lowest).any():
-            lowest = onward
 
 
 def look_alikes(cluster: np.ndarray, labels: np.ndarray) -> np.ndarray:

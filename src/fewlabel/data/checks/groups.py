@@ -3,14 +3,12 @@
 import numpy as np
 import polars as pl
 
+from fewlabel.analysis.clusters import clusters, joined
 from fewlabel.data.checks import copies
-from fewlabel.data.checks.neighbours import nearest
 from fewlabel.data.findings import Ledger
 from fewlabel.data.labels.votes import class_numbers
 from fewlabel.data.pixels.store import Store
 from fewlabel.data.settings import DataSettings
-
-_LARGEST_CLUMP = 0.2  # of the labelled images, or of the pool
 
 
 def find_groups(
@@ -22,7 +20,7 @@ def find_groups(
     links = [same_value(rows["hash"])]
     if settings.near_copies:
         near = copies.near_pairs(store.thumbnails(rows))
-        cluster = copies.clusters(len(rows), near)
+        cluster = clusters(len(rows), near)
         # Only training labels may shape the training folds, and only held-out labels the held-out groups.
         labels, is_training = class_numbers(rows, classes).to_numpy(), np.arange(len(rows)) < training
         generic = np.where(
@@ -31,38 +29,21 @@ def find_groups(
             copies.look_alikes(cluster, np.where(is_training, -1, labels)),
         )
         links.append(near[~generic[near].any(axis=1)])
-        distinct = len(np.unique(copies.clusters(len(rows), np.concatenate(links))[:training]))
+        distinct = len(np.unique(clusters(len(rows), np.concatenate(links))[:training]))
         count = rows["hash"].head(training).n_unique() - distinct
         message = "{n} training {image is a near copy|images are near copies} of another."
         ledger.note("near_copies", count, message, "kept, in one fold with it")
         message = "{n} labelled {image looks|images look} almost the same as most of {its|their} class. If these are "
         message += "frames of one recording, an estimate from them is too high."
         ledger.note("uniform_classes", int(generic[: len(parts[0])].sum()), message, "not treated as copies")
-    return copies.clusters(len(rows), np.concatenate([*links, same_value(rows["subject"])]))
-
-
-def joined(*groupings: np.ndarray) -> np.ndarray:
-    """The groups in which images lie together if they do in any of ``groupings``."""
-    return copies.clusters(len(groupings[0]), np.concatenate([same_value(pl.Series(groups)) for groups in groupings]))
-
-
-def clumps(features: np.ndarray, labelled: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """``groups``, joined wherever a few images seem to show one person or scene that only their own side has.
-
-    Each image is tied to its two nearest. In most collections that ties nearly everything together, and joins nothing.
-    """
-    rows = np.arange(len(features))
-    tied = copies.clusters(len(rows), nearest(features, rows, rows, 2))
-    ours, theirs = (np.bincount(tied, side) / max(side.sum(), 1) for side in (labelled, ~labelled))
-    small = (ours * theirs == 0) & (ours + theirs <= _LARGEST_CLUMP)
-    return joined(groups, np.where(small[tied], tied, rows))
+    return clusters(len(rows), np.concatenate([*links, same_value(rows["subject"])]))
 
 
 def linking_pairs(rows: pl.DataFrame, store: Store, settings: DataSettings) -> list[tuple[str, str]]:
     """The keys of images that have different subjects but are copies, or share the column ``picture``."""
     groupings = [rows["picture"].to_numpy(), rows["hash"].to_numpy()]
     if settings.near_copies:
-        groupings.append(copies.clusters(len(rows), copies.near_pairs(store.thumbnails(rows))))
+        groupings.append(clusters(len(rows), copies.near_pairs(store.thumbnails(rows))))
     named = rows.with_columns(copy=joined(*groupings)).drop_nulls("subject")
     named = named.with_columns(first=pl.col("key").first().over("copy"))
     return named.filter(pl.col("subject") != pl.col("subject").first().over("copy")).select("first", "key").rows()

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from fewlabel.analysis.clusters import clusters
 from fewlabel.data.checks import copies
 from fewlabel.data.findings import Ledger
 from fewlabel.data.labels.votes import class_numbers, vote
@@ -46,7 +47,7 @@ class Screen:
     def __init__(self, store: Store, settings: DataSettings, classes: list[str], held_out: pl.DataFrame) -> None:
         self._store, self._settings, self._held_out = store, settings, held_out
         self._thumbnails = store.thumbnails(held_out if settings.near_copies else held_out.clear())
-        cluster = copies.clusters(len(self._thumbnails), copies.near_pairs(self._thumbnails))
+        cluster = clusters(len(self._thumbnails), copies.near_pairs(self._thumbnails))
         self._generic = copies.look_alikes(cluster, class_numbers(held_out, classes).to_numpy()[: len(cluster)])
 
     def examine(self, rows: pl.DataFrame) -> pl.DataFrame:

@@ -10,9 +10,9 @@ import numpy as np
 from numpy import fft
 from xxhash import xxh3_64_hexdigest
 
+from fewlabel.analysis.clusters import clusters
+from fewlabel.analysis.neighbours import nearest
 from fewlabel.data.checks.alignment import agreement, rough_poses, sample, unit
-from fewlabel.data.checks.copies import clusters
-from fewlabel.data.checks.neighbours import nearest
 from fewlabel.data.images import Images
 from fewlabel.data.pixels.pictures import resized
 from fewlabel.runtime.array_cache import remembered

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import polars as pl
 
+from fewlabel.analysis.clusters import clusters, joined
 from fewlabel.data.catalogue import Pack
 from fewlabel.data.checks import copies, variants
-from fewlabel.data.checks.groups import joined
 from fewlabel.data.checks.screening import FINE
 from fewlabel.data.findings import Ledger
 from fewlabel.data.labels.votes import BY_PERSON, HAS_LABEL
@@ -30,7 +30,7 @@ def picture_numbers(rows: pl.DataFrame, packs: Mapping[str, Pack], settings: Dat
         store = Store(packs, variants.SIDE, settings.faces, find_ranges(settings.pixel_range, packs, [rows], []))
         decoded = store.add(rows).with_columns(number=numbers).filter(FINE)
         images = store.images(decoded)
-        near = copies.clusters(len(decoded), copies.near_pairs(store.thumbnails(decoded)))
+        near = clusters(len(decoded), copies.near_pairs(store.thumbnails(decoded)))
         found, readable = joined(images.groups, near, variants.find_variants(images)), decoded["number"].to_numpy()
         labels = decoded["label"].rank("dense").to_numpy().astype(np.int64)
         uniform = np.isin(found, found[copies.look_alikes(near, labels)])
