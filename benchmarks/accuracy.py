@@ -2,8 +2,8 @@
 
     python benchmarks/accuracy.py fer2013 runs --labels 25 --seeds 0 -- --minutes 10
 
-DATA holds train/ and test/. Each run starts with an empty cache, unless --cache names one to keep. Whatever follows
-the double dash goes to `fewlabel train`. Peak memory is measured on Linux and macOS only.
+DATA holds train/ and test/, with every class in both. Each run starts with an empty cache, unless --cache names one to
+keep. Whatever follows the double dash goes to `fewlabel train`. Peak memory is measured on Linux and macOS only.
 """
 
 import argparse
@@ -43,11 +43,12 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as empty:
             seconds, gigabytes = measure(list(map(str, command)), options.cache or empty)
         result = json.loads((run / "result.json").read_text(encoding="utf-8"))
-        test, plan = result["test"], result["plan"]
+        test, baseline, plan = result["test"], result["baseline"]["test"], result["plan"]
         print(
-            f"{labels} a class, seed {seed}: {test['accuracy']:.1%} (labels only "
-            f"{result['baseline']['test']['accuracy']:.1%}), ECE {test['ece']:.3f}, {seconds:.0f} s, "
-            f"{gigabytes:.2f} GB; {plan['backbone']} at {plan['size']} px, "
+            f"{labels} a class, seed {seed}: {test['accuracy']:.1%}, balanced {test['balanced_accuracy']:.1%} "
+            f"(labels only {baseline['accuracy']:.1%}, balanced {baseline['balanced_accuracy']:.1%}), "
+            f"ECE {test['ece']:.3f}, {seconds:.0f} s, {gigabytes:.2f} GB; "
+            f"{plan['backbone']} at {plan['size']} px, tune {plan['tune']}, {plan['steps']:,} steps, "
             f"pool {result['counts']['unlabelled_used']:,}",
             flush=True,
         )
