@@ -23,6 +23,22 @@ def _private_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def _stand_in_hub(tmp_path_factory):
+    from stand_ins import write_hub  # which imports torch, after the threads are set
+
+    return write_hub(tmp_path_factory.mktemp("hub"))
+
+
+@pytest.fixture
+def stand_ins(_stand_in_hub, tmp_path_factory):
+    """Small networks in place of the default backbones, with an empty cache. See ``stand_ins.py``."""
+    from stand_ins import standing_in
+
+    with standing_in(_stand_in_hub, tmp_path_factory.mktemp("cache")):
+        yield
+
+
+@pytest.fixture(scope="session")
 def real_data(tmp_path_factory):
     """``real_data("fer2013")`` unpacks that archive once and returns the folder it was unpacked into."""
     root = tmp_path_factory.mktemp("real")
