@@ -33,16 +33,15 @@ def predict(
     ``model`` is a run folder, a saved model or an exported file. If it was built on your own network, pass that as
     ``backbone``. ``settings`` say how to read the source, as for ``train``.
     """
+    from fewlabel.data.inputs import open_images
+    from fewlabel.data.readers.tables import write_rows
     from fewlabel.model.open_model import open_model
+    from fewlabel.model.predictions import columns, rows
     from fewlabel.runtime import distributed
+    from fewlabel.runtime.progress import say
 
     with distributed.joined() as team:
-        opened = open_model(Path(model), device, backbone)  # an exported file goes on loading during these imports
-        from fewlabel.data.inputs import open_images
-        from fewlabel.data.readers.tables import write_rows
-        from fewlabel.model.predictions import columns, rows
-        from fewlabel.runtime.progress import say
-
+        opened = open_model(Path(model), device, backbone)
         card = opened.card
         inputs = open_images(images, _reading(card, settings), card.side)
         header = columns(card.classes, inputs.faces)

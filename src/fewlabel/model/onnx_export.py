@@ -17,7 +17,7 @@ from fewlabel.data.images import Images
 from fewlabel.data.pixels.pictures import resized
 from fewlabel.errors import FewlabelError
 from fewlabel.model.classifier import Model
-from fewlabel.model.onnx_runtime import CARD_KEY, CLASSES_KEY, INPUT, OUTPUT, Exported
+from fewlabel.model.onnx_runtime import CARD_KEY, CLASSES_KEY, INPUT, OUTPUT, OnnxModel
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.trunk import Trunk
 from fewlabel.runtime.files import replacing
@@ -32,7 +32,7 @@ _CHECKED = 5
 _MOST_BYTES = 2**31 - 2**24  # of weights. Protobuf stops at 2 GiB, and the graph needs some of that.
 
 
-class _Whole(nn.Module):
+class _PixelsToProbabilities(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.trunk, self.network, self.temperature = model.trunk, model.network, model.card.temperature
@@ -56,7 +56,7 @@ def export_onnx(model: Model, out: Path) -> float:
     model, side = _in_float32(model), model.card.side
     with _quietly():
         program = torch.onnx.export(
-            _Whole(model).eval(),
+            _PixelsToProbabilities(model).eval(),
             (torch.zeros(2, side, side, 3),),
             input_names=["stored_pixels"],
             output_names=[OUTPUT],
@@ -70,11 +70,9 @@ def export_onnx(model: Model, out: Path) -> float:
     for part in *graph.graph.node, *graph.graph.value_info, *graph.graph.initializer, *graph.graph.output, graph.graph:
         part.ClearField("metadata_props")  # the exporter's stack traces name folders of this machine
     onnx.helper.set_model_props(graph, {CARD_KEY: model.card.model_dump_json(), CLASSES_KEY: json.dumps(model.classes)})
-    content = graph.SerializeToString()
-    difference = _check(model, Exported(out, content))
     with replacing(out) as temporary:
-        temporary.write_bytes(content)
-    return difference
+        temporary.write_bytes(graph.SerializeToString())
+        return _check(model, OnnxModel(temporary))
 
 
 def _in_float32(model: Model) -> Model:
@@ -105,7 +103,7 @@ def _accept_any_size(graph: "onnx.GraphProto", side: int) -> None:
     graph.input[0].CopyFrom(helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", "height", "width", 3]))
 
 
-def _check(model: Model, exported: Exported) -> float:
+def _check(model: Model, exported: OnnxModel) -> float:
     """On smooth random pictures, since a saved model comes without images. A wrong graph is wrong on those too."""
     pixels = resized(generator("export check").integers(0, 256, (_CHECKED, 4, 4, 3), np.uint8), model.card.side)
     rows = np.arange(_CHECKED)

@@ -1,8 +1,6 @@
 """Predicting from an exported ONNX file, without torch."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +8,7 @@ import numpy as np
 
 from fewlabel.data.images import Images
 from fewlabel.errors import FewlabelError, needing_extra
-from fewlabel.model.card import Card, parse_card
-from fewlabel.model.weights_in_place import split
+from fewlabel.model.card import parse_card
 
 INPUT, OUTPUT = "images", "probabilities"
 CARD_KEY, CLASSES_KEY = "fewlabel", "classes"
@@ -25,27 +22,21 @@ def runtime() -> Any:
     return onnxruntime
 
 
-class Exported:
-    """It loads in the background, until its ``card`` or a result is asked for."""
-
-    def __init__(self, path: Path, content: bytes | None = None) -> None:
-        """``content`` stands in for a file that is not written yet."""
+class OnnxModel:
+    def __init__(self, path: Path) -> None:
         with needing_extra("onnx", "An ONNX file"):
-            runtime()
-        loader = ThreadPoolExecutor(1)
-        self._path, self._loading = path, loader.submit(_load, path, content)
-        loader.shutdown(wait=False)
-
-    @cached_property
-    def card(self) -> Card:
-        metadata = self._loading.result()[0].get_modelmeta().custom_metadata_map
+            options = runtime().SessionOptions()
+        # A file is no folder, so the model cannot pull in other files as its weights.
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path))
+        try:
+            self._session = runtime().InferenceSession(path, options, ["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's exceptions share no base class
+            raise FewlabelError(f"{path} is damaged, or is no ONNX file: {str(error)[:200]}") from error
+        metadata = self._session.get_modelmeta().custom_metadata_map
         if CARD_KEY not in metadata:
-            raise FewlabelError(f"{self._path} was not made by 'fewlabel export', so its classes are unknown.")
-        return parse_card(metadata[CARD_KEY], self._path)
-
-    @property
-    def _batch(self) -> int:
-        return int(np.clip(2**15 // self.card.architecture.size**2, 1, 32))
+            raise FewlabelError(f"{path} was not made by 'fewlabel export', so its classes are unknown.")
+        self.card = parse_card(metadata[CARD_KEY], path)
+        self._batch = int(np.clip(2**15 // self.card.architecture.size**2, 1, 32))
 
     def probabilities(self, images: Images) -> np.ndarray:
         parts = [
@@ -56,16 +47,4 @@ class Exported:
     def run(self, pixels: np.ndarray) -> np.ndarray:
         """Short batches are padded, so that the same kernels give an image the same result in any company."""
         padded = np.pad(pixels, [(0, max(self._batch - len(pixels), 0)), (0, 0), (0, 0), (0, 0)])
-        session, matrices = self._loading.result()
-        return session.run([OUTPUT], {INPUT: padded} | matrices)[0][: len(pixels)]
-
-
-def _load(path: Path, content: bytes | None) -> tuple[Any, dict[str, np.ndarray]]:
-    options = runtime().SessionOptions()
-    # A file is no folder, so the model cannot pull in other files as its weights.
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path))
-    try:
-        graph, matrices = split(memoryview(content) if content else np.memmap(path, mode="r").data)
-        return runtime().InferenceSession(graph, options, ["CPUExecutionProvider"]), matrices
-    except Exception as error:  # onnxruntime's exceptions share no base class
-        raise FewlabelError(f"{path} is damaged, or is no ONNX file: {str(error)[:200]}") from error
+        return self._session.run([OUTPUT], {INPUT: padded})[0][: len(pixels)]

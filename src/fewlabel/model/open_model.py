@@ -23,11 +23,11 @@ class Predictor(Protocol):
 def open_model(path: Path, device: str = "auto", own: "nn.Module | None" = None, cached: bool = False) -> Predictor:
     """An exported file opens without torch. With ``cached``, a frozen trunk's outputs go through the cache."""
     if path.suffix.lower() == ".onnx" and path.is_file():
-        from fewlabel.model.onnx_runtime import Exported
+        from fewlabel.model.onnx_runtime import OnnxModel
 
         if device not in ("auto", "cpu"):
             raise FewlabelError(f"An exported file runs on the CPU. For {device}, use the run folder as the model.")
-        return Exported(path)
+        return OnnxModel(path)
     from fewlabel.model.storage import load_model
     from fewlabel.networks.feature_cache import FeatureCache
 
