@@ -21,8 +21,8 @@ def note_foreignness(labelled: Images, pool: Images, ledger: Ledger) -> None:
     both = Images.join([ours, theirs])
     features = np.concatenate([_statistics(both.pixels(slice(at, at + 64))) for at in range(0, len(both), 64)])
     features = unit(((features - features.mean(axis=0)) / (features.std(axis=0) + 1e-6)).clip(-4, 4))
-    # Scaled up, so that the test's ridge, which is made for a backbone's many features, barely holds these few back.
-    test = source_test(features * np.sqrt(features.shape[1]), np.arange(len(both)) < len(ours), both.groups)
+    features *= np.sqrt(len(both) / 10)  # the more images, the less the test's ridge holds these few features back
+    test = source_test(features, np.arange(len(both)) < len(ours), both.groups)
     area, foreign = test.auc, test.differs
     verdict = "looks like another source than" if foreign else "is not clearly different from"
     message = f"The pool {verdict} the labelled images: pixel statistics tell them apart with an AUC of {area:.2f} "
