@@ -27,6 +27,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from fewlabel.algorithms.step import Step
 from fewlabel.networks.backbones import build_stages, describe
 from fewlabel.networks.devices import find_engine
+from fewlabel.runtime.process import keep_heap
 from fewlabel.training.passes import SETTLED
 
 CLASSES, POOL, LABELLED = 10, 20_000, 250
@@ -103,6 +104,7 @@ def accepting(share):
 
 def our_seconds(options, method, network, share, run=RUN):
     """The seconds for a step, and for the steps before the timed ones."""
+    keep_heap()  # as the command does
     own = METHODS[method].ours | ({"threshold_warmup": False} if method == "flexmatch" else {})
     settings = {"device": options.device, "precision": options.dtype, "batch_size": options.batch_size, "steps": run}
     trainer = assembly.trainer(method, stages(network, options.size), *data(options.size), own=own, **settings)

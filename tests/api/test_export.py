@@ -57,13 +57,16 @@ def test_the_file_names_no_folder_of_this_machine(folder):
 
 def test_predicting_from_it_imports_no_torch_and_turns_the_runtimes_usage_reports_off(folder):
     script = (
-        "import os, sys, fewlabel; fewlabel.predict('model.onnx', 'test');"
-        "print('torch' in sys.modules, os.environ['ORT_DISABLE_TELEMETRY'])"
+        "import os, sys, fewlabel; name, seen = 'ORT_DISABLE_TELEMETRY', set();"
+        "sys.addaudithook(lambda event, given: event == 'import' and given[0].endswith('onnxruntime_pybind11_state')"
+        " and seen.add(os.getenv(name)));"
+        "fewlabel.predict('model.onnx', 'test'); print('torch' in sys.modules, *seen, name in os.environ)"
     )
     environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
     assert subprocess.check_output([sys.executable, "-c", script], cwd=folder, env=environment).split() == [
         b"False",
         b"1",
+        b"False",
     ]
 
 
@@ -89,7 +92,9 @@ def test_the_documented_example_takes_a_picture_of_any_size(folder, monkeypatch)
 
 def test_a_file_that_disagrees_with_the_model_is_not_written(folder, tmp_path, monkeypatch):
     forward = onnx_export._PixelsToProbabilities.forward
-    monkeypatch.setattr(onnx_export._PixelsToProbabilities, "forward", lambda self, pixels: forward(self, pixels).flip(1))
+    monkeypatch.setattr(
+        onnx_export._PixelsToProbabilities, "forward", lambda self, pixels: forward(self, pixels).flip(1)
+    )
     with pytest.raises(FewlabelError, match="differs from the model"):
         fewlabel.export(folder / "run", out=tmp_path / "wrong.onnx")
     assert not list(tmp_path.iterdir())

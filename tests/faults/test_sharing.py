@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import psutil
 import pytest
 from faults.machine import outcome, watching
 
@@ -78,6 +79,8 @@ def test_a_cache_of_more_files_than_a_process_may_open_at_first(job):
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
     try:
         assert job.train() == whole
+        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] == 256
+        assert psutil.Process().num_fds() < 256
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 

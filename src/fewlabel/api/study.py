@@ -13,6 +13,7 @@ from fewlabel.api.train import train
 from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.runtime.cache_files import within_limit
 from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.process import many_open_files
 
 if TYPE_CHECKING:
     from fewlabel.studies.published import Published
@@ -23,6 +24,7 @@ Folders = Mapping[str, PathLike | Sequence[PathLike]]
 
 
 @naming_memory()
+@many_open_files()
 def study(
     file: PathLike | Mapping[str, Any],
     *,

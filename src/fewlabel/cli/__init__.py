@@ -14,6 +14,7 @@ from fewlabel.cli import cache_commands, check_commands, grow_commands, predict_
 from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.runtime.distributed import follows
 from fewlabel.runtime.files import explained
+from fewlabel.runtime.process import keep_heap, many_open_files
 
 app = typer.Typer(
     help="Train an image classifier from a few labels and many unlabelled images.",
@@ -61,11 +62,12 @@ def main() -> None:
     """A user's mistake exits with 2 and one message; so does a file or memory that the system will not let us use."""
     gc.set_threshold(100_000)  # importing torch makes a million lasting objects, which it would keep scanning
     atexit.register(gc.freeze)  # and once more on the way out
+    keep_heap()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's way to press Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most scripts
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with naming_memory(), redirect_stdout(io.StringIO()) if follows() else nullcontext():
+        with naming_memory(), many_open_files(), redirect_stdout(io.StringIO()) if follows() else nullcontext():
             app(prog_name="fewlabel")
     except FewlabelError as error:
         _fail(str(error))

@@ -120,11 +120,12 @@ def _check(model: Model, exported: OnnxModel) -> float:
 @contextmanager
 def _quietly() -> Iterator[None]:
     """The exporter warns of much that does not concern our graphs, and the result is checked anyway."""
-    logging.disable(logging.WARNING)
+    disabled = logging.root.manager.disable
+    logging.disable(max(disabled, logging.WARNING))
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     except torch.onnx.OnnxExporterError as error:
         raise FewlabelError(f"This network cannot be written as ONNX: {str(error.__cause__ or error)[:300]}") from error
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(disabled)

@@ -12,13 +12,18 @@ from fewlabel.model.card import parse_card
 
 INPUT, OUTPUT = "images", "probabilities"
 CARD_KEY, CLASSES_KEY = "fewlabel", "classes"
+_NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
 
 
 def runtime() -> Any:
     """The ``onnxruntime`` module, told not to report its use to its maker, as it otherwise does."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
+    is_unset = _NO_TELEMETRY not in os.environ
+    os.environ.setdefault(_NO_TELEMETRY, "1")  # which it reads once, as it is imported
+    try:
+        import onnxruntime
+    finally:
+        if is_unset:
+            os.environ.pop(_NO_TELEMETRY, None)
     return onnxruntime
 
 

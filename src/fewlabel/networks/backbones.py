@@ -3,7 +3,8 @@
 import copy
 import json
 import warnings
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -113,8 +114,7 @@ def build_stages(
     architecture: Architecture, weights: Path | None = None, own: nn.Module | None = None, seed: int = 0
 ) -> list[nn.Module]:
     """The backbone as stem, blocks and an ending that gives pooled features. Without weights, ``seed`` draws them."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with seeded(seed):
         if architecture.name in SMALL_BACKBONES:
             return SMALL_BACKBONES[architecture.name]()
         if architecture.name == OWN_MODULE:
@@ -194,10 +194,17 @@ class undrawn(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def reinitialise(module: nn.Module, seed: int) -> None:
-    """Draw new weights for every layer that knows how."""
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds the CPU's generator for the block. ``torch.manual_seed`` would reseed the caller's GPUs for good."""
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        for layer in module.modules():
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def reinitialise(module: nn.Module, seed: int) -> None:
+    """Draw new weights, on the CPU, for every layer that knows how."""
+    with seeded(seed):
+        for layer in module.cpu().modules():
             if callable(reset := getattr(layer, "reset_parameters", None)):
                 reset()

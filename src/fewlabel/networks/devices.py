@@ -1,7 +1,5 @@
 """Where a network runs, and in what precision."""
 
-import ctypes
-import platform
 import shutil
 import warnings
 from contextlib import AbstractContextManager, suppress
@@ -62,8 +60,6 @@ def memory_of(device: torch.device) -> int:
 def find_engine(device: str = "auto", precision: str = "auto") -> Engine:
     """``auto`` takes a GPU if one works, and the first of the precisions that the hardware computes in."""
     found = _best_device() if device == "auto" else _named_device(device)
-    if found.type == "cpu":
-        _keep_heap()
     if precision == "auto":
         precision = fast_precisions(found)[0]
     elif precision == "int8" and precision not in fast_precisions(found):
@@ -134,12 +130,3 @@ def _run_trial(name: str) -> None:
     ones = torch.ones(2, 2, 2, 2, device=name)
     if (F.conv2d(ones, ones).flatten(1) @ ones[0, 0]).sum().item() != 64:
         raise ArithmeticError("a trial computation gave a wrong result.")
-
-
-@cache
-def _keep_heap() -> None:
-    """Stop glibc from unmapping each freed activation: faulting them in again can cost half of a step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, gibibyte = -1, -3, 1 << 30
-        for parameter in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(parameter, gibibyte)

@@ -7,7 +7,6 @@ form that we write.
 import math
 import os
 import re
-import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +16,7 @@ from pathlib import Path
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.files import cache_root
 from fewlabel.runtime.memo import is_sharing
+from fewlabel.runtime.process import many_open_files
 
 GIGABYTE = 10**9
 SOURCE_NOTE = "source.txt"
@@ -26,7 +26,6 @@ DOWNLOADED = ".complete"
 
 _DEFAULT_GIGABYTES = 30
 _ABANDONED_SECONDS = 3600
-_OPEN_FILES = 10_240  # the most that every system grants
 _PARTIAL = r"\.[0-9a-f]{12}\.partial\.\w+"
 _OURS = {
     "images": rf"[0-9a-f]{{16}}/v\d+-\d+(-faces)?/(\d+-[0-9a-f]{{32}}\.images|[0-9a-f]{{32}}\.partial|{_PARTIAL})",
@@ -90,7 +89,8 @@ def delete(files: Iterable[CachedFile]) -> int:
 def within_limit() -> Iterator[None]:
     """Around a verb that fills the cache. One that fails trims nothing, since it may be resumed."""
     limit = size_limit()
-    yield
+    with many_open_files():
+        yield
     if not is_sharing():  # a study's next run needs what this one used
         trim(limit)
 
@@ -109,16 +109,6 @@ def trim(limit: int) -> int:
             break
         freed += delete(unit)
     return freed
-
-
-def allow_many_open_files() -> None:
-    """Each mapped file of the cache holds a descriptor, and a process may start with as few as 256."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < _OPEN_FILES:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
 
 
 def shard_of(path: Path) -> Path:

@@ -17,6 +17,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, Self
 
+from fewlabel.runtime.process import keep_heap, many_open_files
 from fewlabel.studies.tasks import Failure, Task
 
 _ATTEMPTS = 2
@@ -130,7 +131,8 @@ def serve() -> None:
         tasks.put(None)
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt, BrokenPipeError):
+    keep_heap()
+    with suppress(KeyboardInterrupt, BrokenPipeError), many_open_files():
         threading.Thread(target=listen, daemon=True).start()
         while task := tasks.get():
             outcome = task()

@@ -21,7 +21,7 @@ from fewlabel.data.images import Images
 from fewlabel.data.pixels.decoding import THUMBNAIL, Decoded, decode
 from fewlabel.data.pixels.pictures import NO_FACE, NO_MAIN_FACE
 from fewlabel.data.pixels.pixel_ranges import PixelRanges
-from fewlabel.runtime.cache_files import SOURCE_NOTE, allow_many_open_files
+from fewlabel.runtime.cache_files import SOURCE_NOTE
 from fewlabel.runtime.files import PRIVATE, cache_folder, replacing, write_text, writing
 from fewlabel.runtime.progress import bar
 
@@ -61,7 +61,6 @@ class Store:
         self.packs, self.side, self.faces, self.ranges = packs, side, faces, ranges or PixelRanges()
         self._segments: list[_Segment] = []
         self._opened: set[Path] = set()
-        allow_many_open_files()
 
     def consult(self, rows: pl.DataFrame) -> None:
         """From now on, use what was decoded for the sources of ``rows``, whichever source names the same files."""

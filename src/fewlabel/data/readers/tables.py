@@ -6,9 +6,11 @@ import json
 import os
 import re
 import shutil
+import threading
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -28,6 +30,7 @@ IN_MEMORY = "memory:"
 
 Grid = list[list[str]]
 
+_setting_limit = threading.Lock()
 _SAVE_AS = "Save it as 'CSV UTF-8', or as xlsx."
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
@@ -99,6 +102,18 @@ def read_grid(path: Path, delimiter: str | None = None) -> Grid:
     return list(read_numbered(path, delimiter).values())
 
 
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """A cell may hold a whole picture. The csv module has one limit for the whole process."""
+    with _setting_limit:
+        before = csv.field_size_limit(limits.TABLE_BYTES)
+        try:
+            yield
+        finally:
+            csv.field_size_limit(before)
+
+
+@_long_cells()
 def read_numbered(path: Path, delimiter: str | None = None) -> dict[int, list[str]]:
     """``read_grid``, by the number that a person sees. A header made of field names is row 0."""
     try:
@@ -146,7 +161,6 @@ def _refuse_many(path: Path, rows: int, cells: int) -> None:
 
 def _text_rows(path: Path, delimiter: str | None) -> Iterator[list[str]]:
     data = path.read_bytes()
-    csv.field_size_limit(max(csv.field_size_limit(), len(data)))  # a cell may hold a whole picture
     file = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")
     head = [line[:1_000_000] for line in file.readlines(1_000_000)[:100]]
     mark = delimiter or _delimiter(head, path)
