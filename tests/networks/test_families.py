@@ -16,7 +16,7 @@ from torch import nn
 from fewlabel import FewlabelError
 from fewlabel.networks import weights
 from fewlabel.networks.backbones import build_stages, describe, find_family, pretrained_weights
-from fewlabel.networks.text_prior import CLIP_CONFIG, ZeroShot
+from fewlabel.networks.text_prior import CLIP_CONFIG
 
 CLIP, BOTH_TOWERS = "vit_base_patch32_clip_224.laion2b", "open_clip_model.safetensors"
 
@@ -88,12 +88,13 @@ def tiny_clip(hub, vocabulary):
     return find_family(CLIP).zero_shot(pretrained_weights(CLIP))
 
 
-def test_words_are_read_alike_when_open_clips_inner_classes_change(hub, monkeypatch):
-    zero_shot, prompts = tiny_clip(hub, 49408), ["a happy face", "a photo of a maple tree."]
-    with mock.patch.object(ZeroShot, "_by_whole_model", side_effect=AssertionError):
-        usual = zero_shot._encode(prompts)
-    monkeypatch.delattr("open_clip.transformer.QuickGELU")
-    np.testing.assert_allclose(zero_shot._encode(prompts), usual, atol=1e-5)
+def test_words_are_read_as_by_open_clips_whole_model(hub):
+    zero_shot, prompts = tiny_clip(hub, 49408), ["a happy face", "a photo of a ( ! ) maple tree.", "far too " * 20]
+    model = open_clip.CLIP(**json.loads((hub / CLIP_CONFIG).read_text())["model_cfg"]).eval()
+    open_clip.load_checkpoint(model, str(hub / BOTH_TOWERS))
+    whole = model.encode_text(open_clip.tokenize(prompts, 20), normalize=True).detach()
+    for count in 1, 2, 3:
+        np.testing.assert_allclose(zero_shot._encode(prompts[:count]), whole[:count], atol=1e-5)
 
 
 def test_a_text_tower_with_another_tokenizer_gives_no_prior(hub):

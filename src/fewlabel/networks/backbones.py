@@ -183,7 +183,10 @@ def _timm_model(architecture: Architecture, source: dict[str, Any] | None = None
 
 
 class undrawn(TorchFunctionMode):
-    """Within the block, new layers get NaN in place of random weights, which take far longer to draw than to load."""
+    """Within the block, new layers get NaN in place of random weights, which take far longer to draw than to load.
+
+    The meta device would also leave out the buffers that no weights file holds, such as Swin's and EVA's positions.
+    """
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

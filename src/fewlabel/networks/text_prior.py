@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +13,6 @@ from safetensors import safe_open
 from torch import Tensor
 
 from fewlabel.data.labels.names import plain_name
-from fewlabel.errors import out_of_memory
 from fewlabel.networks.backbones import undrawn
 from fewlabel.networks.weights import hub_file
 from fewlabel.runtime.files import cache_folder, replacing
@@ -34,6 +32,7 @@ _FACES = ("person's face", "man's face", "woman's face", "child's face")
 _OTHER_THINGS = ("thing", "animal", "plant", "vehicle", "building", "landscape", "meal", "document", "digit", "pattern")
 _FILLER = {"cat", "category", "class", "cls", "cluster", "folder", "grp", "group", "img", "label", "lbl", "set", "type"}
 _LOGIT_SCALE = 100.0
+_NO_IMAGE_TOWER = {"layers": 1, "width": 64, "image_size": 16}  # the least that open_clip builds
 
 
 def names_say_something(classes: Sequence[str]) -> bool:
@@ -87,40 +86,18 @@ class ZeroShot:
 
     @torch.no_grad()
     def _encode(self, prompts: Sequence[str]) -> np.ndarray:
-        config = json.loads(hub_file(self.repository, CLIP_CONFIG).read_text(encoding="utf-8"))["model_cfg"]
-        try:
-            embeddings = self._by_text_tower(prompts, config)
-        except Exception as error:  # open_clip's inner classes change between releases
-            if out_of_memory(error):
-                raise
-            embeddings = self._by_whole_model(prompts, config)
-        return F.normalize(embeddings, dim=1).numpy()
-
-    def _by_whole_model(self, prompts: Sequence[str], config: dict[str, Any]) -> Tensor:
-        """open_clip's public route, which also builds the image tower."""
+        """Only the text tower is built at its full size: the whole model would take several times as long."""
         import open_clip
 
-        with torch.random.fork_rng(devices=[]):
-            model = open_clip.CLIP(**config).eval()
-        open_clip.load_checkpoint(model, str(self._file))
+        config = json.loads(hub_file(self.repository, CLIP_CONFIG).read_text(encoding="utf-8"))["model_cfg"]
         tokens = open_clip.tokenize(list(prompts), config["text_cfg"]["context_length"])
-        return torch.cat([model.encode_text(batch) for batch in tokens.split(256)])
-
-    def _by_text_tower(self, prompts: Sequence[str], config: dict[str, Any]) -> Tensor:
-        from open_clip.tokenizer import SimpleTokenizer
-        from open_clip.transformer import QuickGELU, TextTransformer
-
-        tokenizer = SimpleTokenizer()
-        length = min(max(len(tokenizer.encode(prompt)) for prompt in prompts) + 2, config["text_cfg"]["context_length"])
         # Attention is causal, so a context cut to the longest prompt gives the same result in a fraction of the time.
+        length = int(tokens.argmax(1).max()) + 1  # the token that ends a text is the highest
+        text = config["text_cfg"] | {"context_length": length}
         with torch.random.fork_rng(devices=[]), undrawn():
-            tower = TextTransformer(
-                **config["text_cfg"] | {"context_length": length},
-                output_dim=config["embed_dim"],
-                act_layer=QuickGELU if config.get("quick_gelu") else torch.nn.GELU,
-            ).eval()
+            model = open_clip.CLIP(config["embed_dim"], _NO_IMAGE_TOWER, text, config.get("quick_gelu", False)).eval()
+        del model.visual, model.logit_scale
         with safe_open(self._file, "pt") as weights:
-            state = {name: weights.get_tensor(name) for name in tower.state_dict()}
-        tower.load_state_dict(state | {"positional_embedding": state["positional_embedding"][:length]})
-        tokens = tokenizer(list(prompts), context_length=length)
-        return torch.cat([tower(batch) for batch in tokens.split(256)])
+            state = {name: weights.get_tensor(name) for name in model.state_dict()}
+        model.load_state_dict(state | {"positional_embedding": state["positional_embedding"][:length]})
+        return torch.cat([model.encode_text(batch, normalize=True) for batch in tokens[:, :length].split(256)]).numpy()

@@ -1,7 +1,8 @@
 """Local worker processes.
 
 ``multiprocessing`` would run the user's script again in each worker, lose the whole pool to one crash, and leave
-workers behind when the study is killed. These are plain child processes that stop when their input closes.
+workers behind when the study is killed. loky leaves them behind too, and cannot start within a Dask worker. These are
+plain child processes that stop when their input closes.
 """
 
 import _thread
