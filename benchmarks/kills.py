@@ -1,6 +1,6 @@
 """Kill train, grow, study and cache building at random moments, and compare each resumed result with an unbroken one.
 
-    python benchmarks/kills.py [--kills 50] [--seed 0]
+    python benchmarks/kills.py [--kills 50] [--seed 0] [--out trials.json]
 
 Each attempt is a forked child, which spares the imports, so this needs Linux. A child is ended by a timer of its own
 processor time, whose signal nothing handles: like SIGKILL it allows no clean-up, and it falls as evenly over the work
@@ -127,8 +127,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, help="a JSON file for the outcome of each trial")
     arguments = parser.parse_args()
-    rng, kills, wrong = np.random.default_rng(arguments.seed), Counter(), 0
+    rng, kills, trials = np.random.default_rng(arguments.seed), Counter(), []
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as temporary:
         root = Path(temporary)
@@ -146,9 +147,12 @@ def main():
             kills[job] += len(moments)
             whole, resumed = outcome(root / job / "out"), outcome(folder / "out")
             differing = sorted(name for name in whole | resumed if whole.get(name, ...) != resumed.get(name, ...))
-            wrong += bool(differing)
+            trials.append({"job": job, "kills": len(moments), "compared": sorted(whole), "differing": differing})
             told = f"differs in {', '.join(differing)}" if differing else f"all {len(whole)} files are the same"
             print(f"{job} ({seconds[job]:.1f} s), killed after {np.round(moments, 2)} s: {told}", flush=True)
+    if arguments.out:
+        arguments.out.write_text(json.dumps(trials, indent=2), encoding="utf-8")
+    wrong = sum(bool(trial["differing"]) for trial in trials)
     print(f"{kills.total()} kills, {dict(kills)}; {wrong} results differ.")
     sys.exit(bool(wrong))
 

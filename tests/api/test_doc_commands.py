@@ -41,6 +41,11 @@ def answer(table, count=100):
     write_table(Path(table), columns | {"label": labels[:count] + [""] * len(labels[count:])})
 
 
+def by_number(table, column):
+    """A column, by the number that ends each image's name."""
+    return {int(re.findall(r"\d+", path)[-1]): value for path, value in zip(table["path"], table[column], strict=True)}
+
+
 @pytest.fixture(autouse=True)
 def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -82,8 +87,9 @@ def test_growing():
 def test_the_pages_on_data(command, monkeypatch):
     classes = ["1", "sad", "angry", "contempt", "other", "happy"]
     rows = []
-    for number, image in enumerate(sorted(write_shapes(Path("made"), 8, loose=True).iterdir())):
-        person, label = f"p{number % 4}", classes[number % 6]
+    write_shapes(Path("made"), 8, loose=True)
+    for number in range(24):
+        image, person, label = Path("made", f"0-{number}.png"), f"p{number % 4}", classes[number % 6]
         for copy in Path("children", f"{person}_{label}_{number}.png"), Path("photos", label, f"{person}_{number}.png"):
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(image, copy)
@@ -95,5 +101,19 @@ def test_the_pages_on_data(command, monkeypatch):
     )
     monkeypatch.setitem(downloads.NAMES, "cifar100", lambda folder: shutil.copytree("photos", folder))
     monkeypatch.setenv("FEWLABEL_CACHE", str(Path("cache").resolve()))
-    run(command, *["--set", "scores_only=true"] * (command[0] == "train"))
-    assert Path(command[command.index("--out") + 1]).exists()
+    out, text = Path(command[command.index("--out") + 1]), " ".join(command)
+    if command[0] == "check":
+        run(command)
+        assert by_number(read_table(out), "role") == dict.fromkeys(range(3, 24, 4), "labelled")  # the copies of p3
+        return
+
+    by_subject = "subject" in text  # then a test share is one whole person
+    run(command, "--set", "scores_only=true", *["--set", "test_share=0.25"] * by_subject)
+    used, expected = by_number(read_table(out / "labelled.csv"), "label"), dict(enumerate(classes * 4))
+    if by_subject:
+        (tested,) = {0, 1, 2, 3} - {number % 4 for number in used}
+        expected = {number: label for number, label in expected.items() if number % 4 != tested}
+    if "merge_classes" in text:
+        kept = {"1": "surprise", "sad": "negative", "angry": "negative", "happy": "happy"}
+        expected = {number: kept[label] for number, label in expected.items() if label in kept}
+    assert used == expected
