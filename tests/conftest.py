@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from needs import missing
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, on tiny networks
 
@@ -46,7 +47,7 @@ def real_data(tmp_path_factory):
     def unpack(name):
         archive = SHARED_DATA / f"{name}.tar.xz"
         if not archive.exists():
-            pytest.skip(f"{archive.name} is not at hand")
+            missing(f"{archive.name} is not in {SHARED_DATA}")
         if not (root / name).exists():
             with tarfile.open(archive) as tar:
                 tar.extractall(root / name, filter="data")

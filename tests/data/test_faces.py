@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from data.making import excluded, found, load, names, picture, save
 from matplotlib.cbook import get_sample_data
+from needs import missing
 from PIL import Image
 
 from fewlabel.data.inputs import load_labelled, open_images
@@ -19,7 +20,7 @@ def photographs(tmp_path_factory):
     try:
         detector.load_detector()
     except FewlabelError as error:
-        pytest.skip(str(error))
+        missing(str(error))
     root = tmp_path_factory.mktemp("photographs")
     portrait = Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False))
     turned = Image.Exif()
