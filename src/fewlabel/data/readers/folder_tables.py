@@ -8,9 +8,9 @@ from pathlib import Path
 import polars as pl
 
 from fewlabel.data.catalogue import SPLIT_WORDS, Catalogue
+from fewlabel.data.formats.registry import label_endings
 from fewlabel.data.readers.label_tables import read_label_table
 from fewlabel.data.readers.resolve_paths import UnsureFolder
-from fewlabel.data.readers.tables import TABLE_ENDINGS
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
 
@@ -38,7 +38,7 @@ class Reading:
 
 def tables_among(root: Path, names: Sequence[str]) -> list[Path]:
     """Likeliest form first."""
-    tables = [root / name for ending in TABLE_ENDINGS for name in sorted(names) if name.lower().endswith(ending)]
+    tables = [root / name for ending in label_endings() for name in sorted(names) if name.lower().endswith(ending)]
     counts = Counter(table.parent for table in tables)
     return [table for table in tables if counts[table.parent] <= _MOST_TABLES]
 

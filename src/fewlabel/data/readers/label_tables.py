@@ -9,26 +9,25 @@ import polars as pl
 
 from fewlabel.data.catalogue import SPLIT_WORDS, Catalogue, TableFacts, file_rows
 from fewlabel.data.findings import Ledger
+from fewlabel.data.formats.registry import FORMATS, read_labels_file
 from fewlabel.data.labels.names import folded
-from fewlabel.data.readers import columns, label_studio
+from fewlabel.data.readers import columns
 from fewlabel.data.readers.columns import Table
 from fewlabel.data.readers.label_cells import read_labels
 from fewlabel.data.readers.resolve_paths import locate
-from fewlabel.data.readers.tables import names_an_image, read_numbered
+from fewlabel.data.readers.tables import names_an_image
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
 
 
 def read_label_table(path: Path, settings: DataSettings, labels_needed: bool) -> Catalogue:
     """Rows keep the file's order. Without ``labels_needed``, doubt about the labels just gives none."""
-    export = label_studio.read_export(path)
-    table = export or columns.find_header(path, read_numbered(path), settings)
+    label_format, table = read_labels_file(path, settings)
     paths = columns.path_column(table, settings)
     table = table.only(_rows_with_paths(table, paths))
     subjects = None if settings.subject is None else table.find(settings.subject)
     splits = _split_column(table, settings, labels_needed)
-    form = "a Label Studio export" if export else "a table"
-    form += f" with paths in column '{table.title(paths)}'"
+    form = f"{label_format.title} with paths in column '{table.title(paths)}'"
     found: dict[str, Any] = {}
     ledger = Ledger()
     try:
@@ -51,7 +50,9 @@ def read_label_table(path: Path, settings: DataSettings, labels_needed: bool) ->
         for sample in table.named("sampled"):
             found["sampled"] = [cell.strip() for cell in table.cells(sample)]
 
-    cells = label_studio.paths_in(table, paths)
+    cells = table.cells(paths)
+    for tool in FORMATS:
+        cells = tool.paths(table, paths, cells)
     names = [cell.strip().replace("\\", "/") for cell in cells]
     rows = file_rows(locate(cells, path, settings.images), name=names, row=list(table.numbers), **found)
     folder = _common_folder(rows)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from fewlabel.data import limits
+from fewlabel.data.formats.registry import FORMATS
 from fewlabel.data.readers.folder_scan import scan, subfolders
-from fewlabel.data.readers.label_studio import as_uploaded, uploaded_name
 from fewlabel.data.readers.tables import IN_MEMORY
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.shell import command
@@ -111,16 +111,19 @@ def _join(folder: Path, cell: str, path: str) -> str:
 def _by_name(paths: list[str], table: Path, folder: Path) -> list[str] | None:
     """Match by file name alone, at any depth, whatever the case and with or without the extension."""
     files: dict[str, list[str]] = {}
-    uploads: dict[str, list[str]] = {}
+    uploads: dict[tuple[str, str], list[str]] = {}
     for key in scan(folder)["key"]:
         name = PurePosixPath(_comparable(Path(key).name))
         for spelling in {name.name, name.stem}:
             files.setdefault(spelling, []).append(key)
-        uploads.setdefault(as_uploaded(name.name), []).append(key)
-    found = {
-        path: files.get(_comparable(path.rpartition("/")[2])) or uploads.get(_comparable(uploaded_name(path) or ""), [])
-        for path in paths
-    }
+        for tool in FORMATS:
+            uploads.setdefault((tool.title, tool.file_key(name.name)), []).append(key)
+
+    def originals(path: str) -> list[str]:
+        copies = [(tool.title, _comparable(name)) for tool in FORMATS if (name := tool.upload_key(path))]
+        return [key for copy in copies for key in uploads.get(copy, [])]
+
+    found = {path: files.get(_comparable(path.rpartition("/")[2])) or originals(path) for path in paths}
     for path, keys in found.items():
         if len(keys) > 1:
             keys = found[path] = [key for key in keys if _ends_with(key, path)] or keys

@@ -10,6 +10,7 @@ import polars as pl
 from PIL import Image
 
 from fewlabel.data.catalogue import Catalogue, file_rows
+from fewlabel.data.formats.registry import label_endings
 from fewlabel.data.pixels.detector import load_detector
 from fewlabel.data.pixels.pictures import starts_like_image
 from fewlabel.data.readers import name_patterns
@@ -19,7 +20,7 @@ from fewlabel.data.readers.label_tables import read_label_table
 from fewlabel.data.readers.memory import read_memory
 from fewlabel.data.readers.published.downloads import NAMES, download
 from fewlabel.data.readers.published.recognising import read_published
-from fewlabel.data.readers.tables import IN_MEMORY, TABLE_ENDINGS
+from fewlabel.data.readers.tables import IN_MEMORY
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.files import explained
@@ -83,7 +84,7 @@ def _read_path(path: Path, settings: DataSettings, labels_needed: bool) -> Catal
         return published
     if path.is_dir():
         return read_folder(path, settings, labels_needed)
-    if path.name.lower().endswith(TABLE_ENDINGS):
+    if path.name.lower().endswith(label_endings()):
         return read_label_table(path, settings, labels_needed)
     if path.suffix.lower() in ARCHIVE_ENDINGS:
         raise FewlabelError(f"{path} is an archive. Unpack it, and name the folder.")
@@ -91,7 +92,7 @@ def _read_path(path: Path, settings: DataSettings, labels_needed: bool) -> Catal
         with path.open("rb") as file:
             if path.name.lower().endswith(IMAGE_ENDINGS) or starts_like_image(file.read(12)):
                 return Catalogue("one image", file_rows([str(path)], name=path.name))
-    raise FewlabelError(f"{path} is neither a folder, an image nor a table ({', '.join(TABLE_ENDINGS)}).")
+    raise FewlabelError(f"{path} is neither a folder, an image nor a table ({', '.join(label_endings())}).")
 
 
 def _with_packs(found: Catalogue, settings: DataSettings) -> Catalogue:
