@@ -19,6 +19,7 @@ from scipy.io import savemat
 
 from fewlabel.data.readers.published import downloads
 from fewlabel.data.readers.published.fer import majority
+from fewlabel.data.readers.sources import path_of
 from fewlabel.data.readers.tables import read_table, write_table
 from fewlabel.errors import FewlabelError
 
@@ -294,6 +295,20 @@ def test_a_name_downloads_once(tmp_path, monkeypatch, server, name):
     assert listing(name).counts.labelled == 2
     shutil.rmtree(served)
     assert len(load(name).test)
+
+
+@pytest.mark.parametrize(
+    ("content", "hides"), [([], False), ([".fewlabel.lock"], False), ([".fewlabel", "0.png"], False), (["0.png"], True)]
+)
+def test_only_a_users_own_folder_hides_the_data_set_of_its_name(tmp_path, monkeypatch, content, hides):
+    monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setitem(downloads.NAMES, "cifar100", lambda folder: Path(folder).mkdir())
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "cifar100").mkdir()
+    for name in content:
+        (folder / name).touch()
+    assert path_of("cifar100") == (folder if hides else tmp_path / "cache" / "datasets" / "cifar100")
+    assert path_of("./cifar100") == folder
 
 
 def raf_lines(root):

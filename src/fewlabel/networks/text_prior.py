@@ -13,7 +13,7 @@ from safetensors import safe_open
 from torch import Tensor
 
 from fewlabel.data.labels.names import plain_name
-from fewlabel.networks.backbones import undrawn
+from fewlabel.networks.initialisation import undrawn
 from fewlabel.networks.weights import hub_file
 from fewlabel.runtime.files import cache_folder, replacing
 

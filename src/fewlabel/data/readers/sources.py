@@ -18,7 +18,7 @@ from fewlabel.data.readers.folder_scan import ARCHIVE_ENDINGS, IMAGE_ENDINGS
 from fewlabel.data.readers.folders import read_folder
 from fewlabel.data.readers.label_tables import read_label_table
 from fewlabel.data.readers.memory import read_memory
-from fewlabel.data.readers.published.downloads import NAMES, download
+from fewlabel.data.readers.published.downloads import download, names_a_download
 from fewlabel.data.readers.published.recognising import read_published
 from fewlabel.data.readers.tables import IN_MEMORY
 from fewlabel.data.settings import DataSettings
@@ -46,11 +46,11 @@ def path_of(source: Source) -> Path | None:
     """Where a source lies, after downloading it if it is a data set's name. None for one in memory."""
     if not isinstance(source, str | os.PathLike):
         return None
+    if names_a_download(os.fspath(source), Path()):
+        return download(os.fspath(source))
     path = Path(source).expanduser()
     if os.fspath(source) and os.path.exists(path):  # noqa: PTH110 - unlike pathlib's, it never raises
         return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-    if os.fspath(source) in NAMES:
-        return download(os.fspath(source))
     raise FewlabelError(f"'{source}' does not exist.")
 
 

@@ -8,7 +8,8 @@ from filelock import FileLock
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.cache_files import DOWNLOADED
 from fewlabel.runtime.clock import off_the_clock
-from fewlabel.runtime.files import cache_folder, write_text, writing
+from fewlabel.runtime.files import MARKER, cache_folder, write_text, writing
+from fewlabel.runtime.locks import is_unused
 from fewlabel.runtime.progress import say
 
 TINY_IMAGENET = {"url": "http://cs231n.stanford.edu/tiny-imagenet-200.zip", "md5": "90528d7ca1a48142e341f4ef8d21d0de"}
@@ -45,6 +46,11 @@ NAMES: dict[str, Callable[[str], None]] = {
     "svhn": _svhn,
     "tiny-imagenet": _tiny_imagenet,
 }
+
+
+def names_a_download(name: str, folder: Path) -> bool:
+    """What lies in ``folder`` under that name comes first, unless it is a run's or a study's own ``--out``."""
+    return name in NAMES and (is_unused(folder / name) or (folder / name / MARKER).exists())
 
 
 def download(name: str) -> Path:
