@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from fewlabel.training import convolutions
-from fewlabel.training.convolutions import shortened
+from fewlabel.training.convolutions import fast_convolutions
 
 
 def results(layer, x):
@@ -35,7 +35,7 @@ def test_a_shortened_convolution_is_torchs(kind, shape, kernel, stride, layout, 
     layer = nn.Conv2d(shape[1], 48, kernel, stride, kernel // 2, bias=stride == 2).to(memory_format=layout)
     x = torch.randn(shape).contiguous(memory_format=layout)
     assert convolutions._best(layer, *shape) is getattr(convolutions, kind)
-    with shortened([layer]):
+    with fast_convolutions([layer]):
         got = results(layer, x)
     for ours, exact in zip(got, results(layer.double(), x.double()), strict=True):
         assert (ours - exact).norm() < 2e-5 * exact.norm()
@@ -45,4 +45,4 @@ def test_only_plain_wide_layers_are_shortened(monkeypatch):
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
     others = [{"groups": 2}, {"dilation": 2}, {"padding_mode": "reflect"}, {"padding": "same"}]
     network = nn.Sequential(nn.Conv2d(32, 32, 3), nn.Conv2d(3, 32, 3), *(nn.Conv2d(32, 32, 3, **o) for o in others))
-    assert convolutions.can_shorten(network) == [network[0]]
+    assert convolutions.replaceable_layers(network) == [network[0]]

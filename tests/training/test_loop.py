@@ -11,7 +11,7 @@ from fewlabel.augment.views import Weak
 from fewlabel.errors import FewlabelError
 from fewlabel.training import checkpoints, passes
 from fewlabel.training.loop import Trainer, batch_rows, fit
-from fewlabel.training.prefetch import ViewsAhead
+from fewlabel.training.prefetch import ViewPrefetcher
 
 
 def weights(network):
@@ -140,7 +140,7 @@ def stepped(trainer):
 )
 def test_views_made_ahead_are_those_made_step_by_step(name, tune, settings):
     usual, ahead = (Trainer(*toys.parts(name, tune, sure=True, steps=9, **settings)) for _ in range(2))
-    ahead.ahead = ViewsAhead(ahead._rows_in)
+    ahead.ahead = ViewPrefetcher(ahead._rows_in)
     with mock.patch.object(ahead.feed, "output", wraps=ahead.feed.output) as output:
         torch.testing.assert_close(state(stepped(ahead)), state(stepped(usual)), rtol=0, atol=0)
     assert [len(call.args[1]) for call in output.call_args_list if call.args[::2][:2] == ("labelled", Weak(True))] == [

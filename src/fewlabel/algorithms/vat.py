@@ -81,9 +81,9 @@ def _unit(values: Tensor) -> Tensor:
 @contextmanager
 def _in_float32(network: Network) -> Iterator[None]:
     """In full: by default a GPU's float32 convolutions keep only 10 bits."""
-    engine, shortened = network.engine, torch.backends.cudnn.allow_tf32
+    engine, allowed = network.engine, torch.backends.cudnn.allow_tf32
     network.engine, torch.backends.cudnn.allow_tf32 = replace(engine, precision="float32"), False
     try:
         yield
     finally:
-        network.engine, torch.backends.cudnn.allow_tf32 = engine, shortened
+        network.engine, torch.backends.cudnn.allow_tf32 = engine, allowed

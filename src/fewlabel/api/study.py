@@ -48,7 +48,7 @@ def study(
     """
     from fewlabel.runtime.distributed import refuse_several
     from fewlabel.runtime.progress import say
-    from fewlabel.studies.executors import open_engine
+    from fewlabel.studies.executors import open_executor
     from fewlabel.studies.grid import expand
     from fewlabel.studies.published import Published
     from fewlabel.studies.runner import Conductor
@@ -65,8 +65,8 @@ def study(
         say(f"Left out: the runs that need {needed}")
     published, folder = Published.read(described.published, described.folder), StudyFolder(Path(out))
 
-    with open_engine(workers, scheduler) as engine:
-        conductor = Conductor(grid.jobs, folder, engine)
+    with open_executor(workers, scheduler) as executor:
+        conductor = Conductor(grid.jobs, folder, executor)
         if dry_run:
             return conductor.rehearse()
         with within_limit(), folder.claimed():

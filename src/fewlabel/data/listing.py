@@ -55,7 +55,7 @@ class Listing:
     def counts(self) -> Counts:
         roles, labelled = self.roles, self.roles.labelled
         if (wanted := self.settings.labels_per_class) is not None:
-            labelled = labelled.filter(~DRAWABLE | (pl.col("luck").rank().over("label", DRAWABLE) <= wanted))
+            labelled = labelled.filter(~DRAWABLE | (pl.col("draw_order").rank().over("label", DRAWABLE) <= wanted))
         pool = pool_beside(roles, labelled, labelled, self.settings)
         return Counts(len(labelled), len(pool), len(roles.validation), len(roles.test))
 
@@ -129,7 +129,7 @@ class Listing:
 
     def _training_keys(self, count: int) -> Iterator[list[str]]:
         """A seeded sample of the training images; then others, for a caller who could read none of those."""
-        labelled, pool = self.roles.labelled.sort("luck")["key"], self.roles.pool["key"]
+        labelled, pool = self.roles.labelled.sort("draw_order")["key"], self.roles.pool["key"]
         from_pool = min(len(pool), count * len(pool) // (len(pool) + len(labelled)))
         yield sorted([*labelled.head(count - from_pool), *pool.head(from_pool)])
         for start in range(0, min(len(labelled), 1000), 20):

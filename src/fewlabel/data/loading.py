@@ -96,7 +96,7 @@ def pool_beside(roles: Roles, tried: pl.DataFrame, labelled: pl.DataFrame, setti
     if not settings.labelled_in_pool:
         return rest
     # Spread evenly, so that a sample from the start of the pool holds them in proportion.
-    again = labelled.sort("luck").select(rest.columns)
+    again = labelled.sort("draw_order").select(rest.columns)
     places = np.concatenate([(np.arange(len(part)) + 0.5) / max(len(part), 1) for part in (rest, again)])
     return pl.concat([rest, again])[np.argsort(places, kind="stable")]
 
@@ -115,7 +115,7 @@ def _draw(roles: Roles, settings: DataSettings, screen: Screen) -> pl.DataFrame:
     if wanted is None:
         return screen.labelled(screen.examine(roles.labelled))
     examined = screen.examine(roles.labelled.filter(~DRAWABLE))
-    waiting = roles.labelled.filter(DRAWABLE).sort("luck")
+    waiting = roles.labelled.filter(DRAWABLE).sort("draw_order")
     counts = dict.fromkeys(roles.classes, 0)
     while True:
         lacking = pl.col("label").replace_strict({name: wanted - count for name, count in counts.items()})

@@ -10,7 +10,7 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 
 from fewlabel.reports.axes import INK, inline_svg, new_axes
 
-Table = Mapping[str, Any]
+Comparison = Mapping[str, Any]
 
 _MARKERS = {"o": "●", "s": "■", "D": "◆", "^": "▲", "v": "▼", "X": "✖"}
 
@@ -23,7 +23,7 @@ def _look(number: int, name: str = "") -> dict[str, Any]:
     return {"color": colour, "marker": list(_MARKERS)[number // 10 % 5], "markersize": 5}
 
 
-def legend(lines: Sequence[Table]) -> list[dict[str, str]]:
+def legend(lines: Sequence[Comparison]) -> list[dict[str, str]]:
     """For the page to set as text, which wraps on a narrow screen where a figure's own legend would shrink."""
     looks = [(line["name"], _look(number, line["name"])) for number, line in enumerate(lines)]
     return [{"name": name, "colour": look["color"], "sign": _MARKERS[look["marker"]]} for name, look in looks]
@@ -37,7 +37,7 @@ def _accuracy_axes(across: str) -> Axes:
 
 
 @inline_svg
-def against_labels(table: Table) -> Axes:
+def against_labels(table: Comparison) -> Axes:
     axes = _accuracy_axes("labelled images")
     for number, row in enumerate(table["rows"]):
         points = sorted((entry["labelled_images"], entry["accuracy"]) for entry in row["cells"] if entry)
@@ -54,7 +54,7 @@ def against_labels(table: Table) -> Axes:
 
 
 @inline_svg
-def against_time(table: Table) -> Axes:
+def against_time(table: Comparison) -> Axes:
     axes, ranked = _accuracy_axes("seconds for a run"), {row["name"]: row for row in table["ranking"]["rows"]}
     for number, name in enumerate(row["name"] for row in table["rows"]):
         axes.plot(ranked[name]["seconds"], ranked[name]["accuracy"], linestyle="", **_look(number, name))
@@ -63,7 +63,7 @@ def against_time(table: Table) -> Axes:
 
 
 @inline_svg
-def sensitivity(sweep: Table) -> Axes:
+def sensitivity(sweep: Comparison) -> Axes:
     """The values stand evenly apart, since a sweep may span decades and hold zero."""
     values = sorted({point["value"] for line in sweep["lines"] for point in line["points"]})
     axes = _accuracy_axes(sweep["setting"])

@@ -21,7 +21,7 @@ _LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {
 
 
 @dataclass(frozen=True)
-class Sheet:
+class TextTable:
     """A table as plain text, which each format escapes in its own way."""
 
     title: str
@@ -30,7 +30,7 @@ class Sheet:
     rows: list[list[str]]
 
 
-def sheets(summary: Mapping[str, Any], table: Mapping[str, Any]) -> Iterator[Sheet]:
+def sheets(summary: Mapping[str, Any], table: Mapping[str, Any]) -> Iterator[TextTable]:
     """The accuracies of one of the summary's tables, and then whatever else there is to say of its cells."""
     entries = [entry for row in table["rows"] for entry in row["cells"] if entry]
     seeds = max(entry["runs"] for entry in entries)
@@ -46,7 +46,7 @@ def sheets(summary: Mapping[str, Any], table: Mapping[str, Any]) -> Iterator[She
         if rows := [row for row in rows if any(row[1:])]:
             filled = [place for place, column in enumerate(zip(*rows, strict=True)) if any(column)]
             header, *rows = ([line[place] for place in filled] for line in (["Method", *table["columns"]], *rows))
-            yield Sheet(table["title"], caption, header, rows)
+            yield TextTable(table["title"], caption, header, rows)
 
 
 def _accuracy(entry: Entry, seeds: int) -> str:
@@ -74,7 +74,7 @@ def _added(entry: Entry) -> str:
     return f"{entry['added']:,.0f}{right}" + (f" ({published})" if published else "")
 
 
-def _sweep_sheets(summary: Mapping[str, Any]) -> Iterator[Sheet]:
+def _sweep_sheets(summary: Mapping[str, Any]) -> Iterator[TextTable]:
     for sweep in summary["sweeps"]:
         values = sorted({point["value"] for line in sweep["lines"] for point in line["points"]})
         rows = []
@@ -82,10 +82,10 @@ def _sweep_sheets(summary: Mapping[str, Any]) -> Iterator[Sheet]:
             cells = {point["value"]: _spread(point) for point in line["points"]}
             rows.append([line["name"], *(cells.get(value, "") for value in values)])
         title, header = f"{sweep['method']}: {sweep['setting']}", [sweep["setting"], *(f"{v:g}" for v in values)]
-        yield Sheet(title, "Accuracy in %.", header, rows)
+        yield TextTable(title, "Accuracy in %.", header, rows)
 
 
-def _all_sheets(summary: Mapping[str, Any], brief: bool = False) -> Iterator[Sheet]:
+def _all_sheets(summary: Mapping[str, Any], brief: bool = False) -> Iterator[TextTable]:
     for table in summary["tables"]:
         yield from list(sheets(summary, table))[: 1 if brief else None]
     yield from () if brief else _sweep_sheets(summary)

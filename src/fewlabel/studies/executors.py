@@ -12,7 +12,7 @@ from fewlabel.errors import FewlabelError, needing_extra
 from fewlabel.runtime.distributed import gpu_count
 from fewlabel.runtime.progress import say
 from fewlabel.studies.tasks import Failure, Task, release_shared
-from fewlabel.studies.worker_pool import Processes, in_child
+from fewlabel.studies.worker_pool import WorkerPool, in_child
 
 Finished = Iterator[tuple[int, Any]]
 Engine = Callable[[Sequence[Task]], Finished]
@@ -20,7 +20,7 @@ Engine = Callable[[Sequence[Task]], Finished]
 
 
 @contextmanager
-def open_engine(workers: int | None, scheduler: Any) -> Iterator[Engine]:
+def open_executor(workers: int | None, scheduler: Any) -> Iterator[Engine]:
     """By default one process for each GPU. A single worker is this process itself."""
     if workers is not None and (workers < 1 or scheduler is not None):
         raise FewlabelError("--workers counts local processes: at least 1, and not together with --scheduler.")
@@ -30,7 +30,7 @@ def open_engine(workers: int | None, scheduler: Any) -> Iterator[Engine]:
             yield partial(_on_dask, _client(scheduler, stack))
         elif (count := workers or gpu_count()) > 1:
             environments = worker_environments(count, gpu_count(), torch.get_num_threads())
-            yield stack.enter_context(Processes(environments))
+            yield stack.enter_context(WorkerPool(environments))
         else:
             yield _here
 

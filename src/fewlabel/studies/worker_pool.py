@@ -70,7 +70,7 @@ class _Worker:
         return process.wait()
 
 
-class Processes:
+class WorkerPool:
     def __init__(self, environments: Sequence[dict[str, str]]) -> None:
         self._workers = [_Worker(environment) for environment in environments]
         self._threads = ThreadPoolExecutor(len(self._workers))

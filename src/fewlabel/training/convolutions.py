@@ -1,4 +1,4 @@
-"""Convolutions with fewer multiplications, for training in float32 on a CPU, where torch's own already run at its peak.
+"""Winograd and few-pixel convolutions, for training in float32 on a CPU, where torch's own already run at its peak.
 
 Both take and give channels-last tensors, and match ``conv2d`` to about 1e-6.
 """
@@ -34,7 +34,7 @@ _FORWARD_CHANNELS = 48  # with fewer, only the backward pass repays the transfor
 _PIECE_TILES = 256  # for each thread: enough for a matrix product, and few enough to stay in the cache
 
 
-def can_shorten(network: nn.Module) -> list[nn.Conv2d]:
+def replaceable_layers(network: nn.Module) -> list[nn.Conv2d]:
     """The layers that might gain. Other processors than AVX2 ones have other balances, which are not measured."""
     if torch.backends.cpu.get_cpu_capability() != "AVX2":
         return []
@@ -64,7 +64,7 @@ def unstride_on_one_pixel(network: nn.Module) -> None:
 
 
 @contextmanager
-def shortened(layers: list[nn.Conv2d]) -> Iterator[None]:
+def fast_convolutions(layers: list[nn.Conv2d]) -> Iterator[None]:
     for layer in layers:
         vars(layer)["_conv_forward"] = partial(_convolve, layer)
     try:

@@ -18,7 +18,7 @@ _RESIDENT_BYTES = 256 << 20  # of a cached view on a CPU. A larger one is read f
 _GPU_SHARE = 0.4  # of its memory, which may be in use once a table is added. The rest is for activations.
 
 
-class Table:
+class DeviceRows:
     """Rows that are kept on the device from their first use if all of them fit, and are otherwise streamed to it.
 
     ``room`` is the bytes that they may take anywhere but on CUDA, whose free memory is known.
@@ -47,11 +47,13 @@ class Table:
 class PixelFeed:
     def __init__(self, trunk: Trunk, images: dict[Role, Images]) -> None:
         self.trunk, self.images = trunk, images
-        self._tables: dict[Role, Table] = {}
+        self._tables: dict[Role, DeviceRows] = {}
 
     def output(self, role: Role, rows: np.ndarray, view: View, uniforms: np.ndarray, copy: int) -> Tensor:
         if role not in self._tables:
-            self._tables[role] = Table(self.images[role].pixels, len(self.images[role]), self.trunk.engine.device, 0)
+            self._tables[role] = DeviceRows(
+                self.images[role].pixels, len(self.images[role]), self.trunk.engine.device, 0
+            )
         return self.trunk(view(self._tables[role][rows].permute(0, 3, 1, 2), uniforms[:, : view.draws]))
 
 
@@ -70,7 +72,7 @@ class CachedFeed:
 
     def __init__(self, cache: FeatureCache, images: dict[Role, Images], draws: dict[Role, int]) -> None:
         self.cache, self.images, self.draws = cache, images, draws
-        self._tables: dict[tuple[Role, View, int], tuple[Table, int]] = {}
+        self._tables: dict[tuple[Role, View, int], tuple[DeviceRows, int]] = {}
 
     def output(self, role: Role, rows: np.ndarray, view: View, uniforms: np.ndarray, copy: int) -> Tensor:
         key = role, view, max(self.draws[role], 2 if copy else 1)
@@ -80,13 +82,13 @@ class CachedFeed:
         picks = ((uniforms[:, -1] * self.draws[role]).astype(np.int64) + copy) % count
         return table[picks * len(self.images[role]) + rows]
 
-    def _load(self, role: Role, view: View, count: int) -> tuple[Table, int]:
+    def _load(self, role: Role, view: View, count: int) -> tuple[DeviceRows, int]:
         """A table of a view's draws, one after the other, and their number."""
         images, draws = self.images[role], cached_draws(self.cache, view, count)
         for draw in draws:
             draw.fill(images, f"Reading {role} images with the backbone")
         read, device = partial(_read_draws, draws, images.hashes), self.cache.trunk.engine.device
-        return Table(read, len(draws) * len(images), device, _RESIDENT_BYTES), len(draws)
+        return DeviceRows(read, len(draws) * len(images), device, _RESIDENT_BYTES), len(draws)
 
 
 def _read_draws(draws: list[CachedView], hashes: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ from fewlabel.training.graphs import SIGHTINGS
 from fewlabel.training.history import History, diverged
 from fewlabel.training.optimiser import WeightAverage, build_optimiser, build_scaler, set_learning_rate
 from fewlabel.training.passes import COMPILING_REPAYS, GRAPHS_REPAY, SETTLED, Passes
-from fewlabel.training.prefetch import ViewsAhead
+from fewlabel.training.prefetch import ViewPrefetcher
 from fewlabel.training.settings import TrainingSettings
 
 
@@ -44,7 +44,7 @@ class Trainer:
         if method.uses_pool():
             self._sizes["pool"] = settings.batch_size * method.settings.unlabelled_ratio, method.task.pool
         self._rows_in = partial(_rows_in, settings.seed, self._sizes)
-        self.ahead = None if network.engine.device.type == "cpu" else ViewsAhead(self._rows_in)
+        self.ahead = None if network.engine.device.type == "cpu" else ViewPrefetcher(self._rows_in)
 
     def prepare(self, number: int, skip_rejected: bool = True) -> Step:
         """The images and labels of a step, as the method gets them."""

@@ -14,7 +14,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.networks.devices import memory_of
 from fewlabel.networks.network import Network
 from fewlabel.runtime.progress import say
-from fewlabel.training.convolutions import can_shorten, shortened, unstride_on_one_pixel
+from fewlabel.training.convolutions import fast_convolutions, replaceable_layers, unstride_on_one_pixel
 from fewlabel.training.graphs import Graphs
 from fewlabel.training.layers import Layers
 from fewlabel.training.settings import TrainingSettings
@@ -31,7 +31,7 @@ class Passes:
     def __init__(self, networks: list[Network], method: Method, settings: TrainingSettings) -> None:
         self._layers = {network: Layers(network) for network in networks}
         device = networks[0].engine.device
-        self._convolutions = {network: can_shorten(network) for network in networks if device.type == "cpu"}
+        self._convolutions = {network: replaceable_layers(network) for network in networks if device.type == "cpu"}
         if device.type == "cpu" and networks[0].engine.precision == "bfloat16":
             unstride_on_one_pixel(networks[0])
         launch = _launch(self._layers[networks[0]], method, settings)
@@ -67,7 +67,7 @@ class Passes:
             say(f"A whole batch does not fit into memory, so it is run {self._piece} images at a time.")
 
     def _features(self, network: Network, inputs: Tensor) -> Tensor:
-        with shortened(self._convolutions.get(network, []) if network.engine.dtype == torch.float32 else []):
+        with fast_convolutions(self._convolutions.get(network, []) if network.engine.dtype == torch.float32 else []):
             return network.features(inputs)
 
     def _in_micro_batches(self, network: Network, inputs: Tensor, count: int) -> Tensor:

@@ -11,7 +11,7 @@ from fewlabel.augment.views import View
 _MOST_STEPS, _MOST_BYTES = 32, 256 << 20  # for each request
 
 
-class ViewsAhead:
+class ViewPrefetcher:
     """Expects a request that two steps in a row have made to come again. Draws depend only on the seed and the step,
     so the result is that of ``Batch.from_feed``.
     """

@@ -17,11 +17,11 @@ def folds(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.n
     weights = 1.0 / np.bincount(classes) ** 2  # so that a rare class matters as much as a common one
 
     # Shuffled by image, not by group number, so that the folds do not depend on how groups are numbered.
-    luck = generator(seed, "folds").random(len(classes))[first_image]
+    draw_order = generator(seed, "folds").random(len(classes))[first_image]
     filled = np.zeros((len(names), count))
     totals = np.zeros(count, np.int64)
     fold_of_group = np.zeros(len(sizes), np.int64)
-    for group in np.lexsort((luck, -sizes)):  # large groups first: the small ones then even things out
+    for group in np.lexsort((draw_order, -sizes)):  # large groups first: the small ones then even things out
         inside = by_group[group]
         crowding = weights[inside] @ filled[inside]
         fold = np.lexsort((totals, crowding))[0]

@@ -46,7 +46,7 @@ class Roles:
 
     classes: list[str]
     labelled: pl.DataFrame
-    """Every row that has a label, with ``luck``, its place in the seeded draw."""
+    """Every row that has a label, with ``draw_order``, its place in the seeded draw."""
     pool: pl.DataFrame
     """In seeded order, with any label that is known for it."""
     pool_is_named: bool
@@ -137,9 +137,9 @@ def assign_roles(sources: Sources, settings: DataSettings, seed: int) -> Roles:
     labelled = given.filter(HAS_LABEL)
     classes = sorted(labelled["label"].unique())
     _check_classes(labelled, classes, settings, ", ".join(title for title, _ in named))
-    labelled = labelled.with_columns(luck=generator(seed, "label draw").permutation(len(labelled)))
+    labelled = labelled.with_columns(draw_order=generator(seed, "label draw").permutation(len(labelled)))
     if settings.label_share is not None:
-        drawn = labelled.filter(DRAWABLE).filter(within_share("luck", settings.label_share))
+        drawn = labelled.filter(DRAWABLE).filter(within_share("draw_order", settings.label_share))
         labelled = labelled.filter(~DRAWABLE | pl.col("key").is_in(drawn["key"].implode()))
 
     held = {}

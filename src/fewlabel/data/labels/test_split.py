@@ -18,9 +18,9 @@ from fewlabel.errors import FewlabelError
 from fewlabel.runtime.seeds import generator
 
 
-def within_share(luck: str, share: float) -> pl.Expr:
-    """The first ``share`` of each class by the column ``luck``, and at least one. A larger share holds a smaller."""
-    return pl.col(luck).rank().over("label") <= (pl.len().over("label") * share).round().clip(1)
+def within_share(order: str, share: float) -> pl.Expr:
+    """The first ``share`` of each class by the column ``order``, and at least one. A larger share holds a smaller."""
+    return pl.col(order).rank().over("label") <= (pl.len().over("label") * share).round().clip(1)
 
 
 def picture_numbers(rows: pl.DataFrame, packs: Mapping[str, Pack], settings: DataSettings) -> np.ndarray:
@@ -46,8 +46,8 @@ def cut_test_share(
     rng, places = generator("test share"), np.arange(len(rows))
     first = pictures(rows) if pictures else places
     if rows["subject"].is_null().all():
-        leaders = rows.with_columns(place=places, luck=rng.permutation(len(rows))).filter(first == places)
-        test = rows.filter(np.isin(first, leaders.filter(within_share("luck", share))["place"]))
+        leaders = rows.with_columns(place=places, draw_order=rng.permutation(len(rows))).filter(first == places)
+        test = rows.filter(np.isin(first, leaders.filter(within_share("draw_order", share))["place"]))
         message = "{n} {image was|images were} set aside for testing, picture by picture: no subjects are known "
         message += "(see --subject)."
     else:

@@ -18,7 +18,7 @@ _MOST_TABLES = 20  # a folder with more has a note beside each image
 
 
 @dataclass(frozen=True)
-class Reading:
+class FolderTable:
     """A table that labels images in the folder."""
 
     found: Catalogue
@@ -49,7 +49,7 @@ def has_classes(rows: pl.DataFrame) -> bool:
 
 def readings_of(
     tables: Sequence[Path], root: Path, rows: pl.DataFrame, settings: DataSettings
-) -> tuple[list[Reading], list[FewlabelError]]:
+) -> tuple[list[FolderTable], list[FewlabelError]]:
     """The tables that say more about ``rows`` than their folders do, fullest first.
 
     Failing any, also what is wrong with the others, but for those that are likely to be notes or settings.
@@ -72,13 +72,13 @@ def readings_of(
     return readings, [] if readings else faults
 
 
-def _read(table: Path, root: Path, settings: DataSettings) -> Reading:
+def _read(table: Path, root: Path, settings: DataSettings) -> FolderTable:
     """By naming ``root``, the user has vouched for the folders in it."""
     try:
-        return Reading(read_label_table(table, settings, labels_needed=True), (table,))
+        return FolderTable(read_label_table(table, settings, labels_needed=True), (table,))
     except UnsureFolder as doubt:
         folders = [folder for folder in doubt.folders if SPLIT_WORDS.get(folder.name.lower(), "train") == "train"]
         if len(folders) != 1 or not folders[0].is_relative_to(root):
             raise
         settings = settings.model_copy(update={"images": str(folders[0])})
-        return Reading(read_label_table(table, settings, labels_needed=True), (table, "--images", settings.images))
+        return FolderTable(read_label_table(table, settings, labels_needed=True), (table, "--images", settings.images))

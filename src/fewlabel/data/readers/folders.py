@@ -11,7 +11,7 @@ from fewlabel.data.catalogue import SPLIT_WORDS, Catalogue
 from fewlabel.data.labels.names import UNLABELLED, plain_name
 from fewlabel.data.readers import name_patterns
 from fewlabel.data.readers.folder_scan import ARCHIVE_ENDINGS, scan
-from fewlabel.data.readers.folder_tables import Reading, has_classes, readings_of, tables_among
+from fewlabel.data.readers.folder_tables import FolderTable, has_classes, readings_of, tables_among
 from fewlabel.data.readers.label_tables import read_label_table
 from fewlabel.data.readers.published.by_file_name import refine
 from fewlabel.data.readers.skipped_files import with_passed_over
@@ -222,7 +222,7 @@ def _with_split_tables(
     )
 
 
-def _contradiction(root: Path, rows: pl.DataFrame, readings: Sequence[Reading]) -> _Ambiguous:
+def _contradiction(root: Path, rows: pl.DataFrame, readings: Sequence[FolderTable]) -> _Ambiguous:
     names = " and ".join(reading.name for reading in readings)
     advice = (
         " For the folders' labels, add --set class_level=1."

@@ -16,7 +16,7 @@ import tomli_w
 
 import fewlabel
 from fewlabel.studies.executors import worker_environments
-from fewlabel.studies.worker_pool import Processes
+from fewlabel.studies.worker_pool import WorkerPool
 
 # Labels-only training that notes each run's start, and that dawdles at one step of seed 1 while a file exists.
 METHOD = """
@@ -135,6 +135,6 @@ def test_each_worker_gets_a_gpu_and_its_share_of_the_cores(monkeypatch):
 
 
 def test_a_workers_standard_input_is_not_the_pipe_that_its_thread_waits_on():
-    with Processes([{}]) as processes:
+    with WorkerPool([{}]) as processes:
         ((_, status),) = processes([partial(os.fstat, 0)])
     assert stat.S_ISCHR(status.st_mode)
