@@ -30,12 +30,15 @@ def ours(folder, backbone, size, dtype):
     from fewlabel.networks.backbones import build_stages, describe, pretrained_weights
     from fewlabel.networks.devices import find_engine
     from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
-    from fewlabel.networks.trunk import Trunk, cut
+    from fewlabel.networks.trunk import Trunk
+    from fewlabel.networks.tuning import find_tuning
 
     side = min(max(Image.open(next(folder.glob("*/*"))).size), size)
     architecture, weights = describe(backbone, size, side), pretrained_weights(backbone)
     start = time.perf_counter()
-    trunk = Trunk(architecture, cut(build_stages(architecture, weights), "head")[0], find_engine("cpu", dtype))
+    trunk = Trunk(
+        architecture, find_tuning("head").cut(build_stages(architecture, weights))[0], find_engine("cpu", dtype)
+    )
     trunk(torch.zeros(1, 3, side, side))
     loaded = time.perf_counter()
     images = load_labelled(folder, sorted(path.name for path in folder.iterdir()), DataSettings(), side)

@@ -23,27 +23,30 @@ from fewlabel.analysis.ladder import attempt_risk
 from fewlabel.analysis.precision import Evidence, certify
 from fewlabel.annotation.answers import ask
 from fewlabel.annotation.check import IS_OTHER, NONE
-from fewlabel.data.listing import list_sources
 from fewlabel.growing.outcome import for_questions
 from fewlabel.growing.run import first_check
+from fewlabel.growing.scorer import Judge
 from fewlabel.growing.settings import GrowSettings
 from fewlabel.growing.task import Task
 from fewlabel.recipes.auto import make_plan
-from fewlabel.recipes.cross_validation import cross_validate
+from fewlabel.recipes.cross_validation import CrossValidation
 from fewlabel.runs.request import make_request
 from fewlabel.runtime.clock import Clock
 from fewlabel.runtime.progress import console
 
 
 def reopen(run, assignments):
-    """The learner, the images and the test images of a finished run, with any KEY=VALUE changed."""
+    """The judge, the images and the test images of a finished run, with any KEY=VALUE changed."""
     changes = {"labelled_views": 1} | tomllib.loads("\n".join(assignments))  # only the plain view is cached for all
     request = make_request(changes, run / "settings.toml", GrowSettings)
-    settings = request.settings()
-    listing = list_sources(request.sources, settings.data, settings.run.seed)
-    learner = make_plan(settings, listing, Clock(), auto_method=False).learner
-    data = listing.load(settings.run.side)
-    return learner, Task.of(data, listing.roles), data.test
+    listing = request.listing()
+    plan = make_plan(request, listing, Clock(), lambda *_: [])
+    data = listing.load(plan.settings.run.side)
+    return (
+        Judge(plan.recipe, GrowSettings.model_validate(request.verb_values())),
+        Task.of(data, listing.roles),
+        data.test,
+    )
 
 
 def true_labels(task):
@@ -69,17 +72,18 @@ def redrawn(task, per_class, seed, drawable=None, lacking=0, pool=None):
 
 def clear_images(learner, task):
     """All but the quarter of each class that the run's labels explain worst."""
-    truth, logits = true_labels(task), learner.labels_only().fit(task.labelled).model.logits(task.images)
+    truth, logits = true_labels(task), learner.labels_only().train(task.labelled).model.logits(task.images)
     ease = logits[np.arange(len(truth)), truth] - np.logaddexp.reduce(logits, axis=1)
     return ease >= np.array([np.quantile(ease[truth == label], 0.25) for label in range(len(task.classes))])[truth]
 
 
-def judged(learner, task, folder):
-    pool = task.pool[: learner.settings.run.pool_limit]
-    fitted = learner.fit(task.labelled, pool)
-    held = cross_validate(learner.changed(held_folds=1), task.labelled, pool, lambda name: None, "")
+def judged(judge, task, folder):
+    recipe = replace(judge.recipe, learner=replace(judge.recipe.learner, classes=task.classes))
+    pool = task.pool[: recipe.learner.settings.run.pool_limit]
+    fitted = recipe.fit(task.labelled, pool)
+    held = CrossValidation(recipe.changed(held_folds=1)).run(task.labelled, pool, lambda name: None, "")
     model = fitted.model.with_temperature(fit_temperature(held.logits, held.images.labels))
-    return for_questions(learner, task, replace(fitted, model=model), folder)
+    return for_questions(replace(judge, recipe=recipe), task, replace(fitted, model=model), True, folder)
 
 
 def checked(task, outcome, most, folder):
@@ -117,7 +121,8 @@ def main():
     parser.add_argument("--answers", nargs="+", type=int, default=[300])
     parser.add_argument("--pool", type=int, help="its size, if not all the other images")
     options = parser.parse_args()
-    learner, first, _ = reopen(options.run, options.set)
+    judge, first, _ = reopen(options.run, options.set)
+    learner = judge.recipe.learner
     console.quiet, per_class, folder = True, learner.settings.data.labels_per_class, Path(tempfile.gettempdir())
     for kind in options.labels:
         drawable = clear_images(learner, first) if kind == "clear" else None
@@ -127,7 +132,7 @@ def main():
         )
         for seed in range(options.draws):
             task = redrawn(first, per_class, seed, drawable, lacking, options.pool)
-            outcome = judged(replace(learner.changed(seed=seed), classes=task.classes), task, folder)
+            outcome = judged(judge.changed(seed=seed), task, folder)
             for most, rows in results.items():
                 rows.append([*checked(task, outcome, most, folder), uniform(task, outcome, most)])
                 print(f"  {kind}, draw {seed}, {most}:", np.round(rows[-1], 3), flush=True)

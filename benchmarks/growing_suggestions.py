@@ -23,13 +23,13 @@ def main():
     parser.add_argument("--start", type=int, default=1, help="labels a class before the suggestions")
     parser.add_argument("--count", type=int, default=400)
     options = parser.parse_args()
-    learner, first, test = reopen(options.run, options.set)
+    judge, first, test = reopen(options.run, options.set)
     console.quiet, rows = True, []
     for seed in range(options.draws):
-        task, seeded = redrawn(first, options.start, seed), learner.changed(seed=seed)
-        model = seeded.fit(task.labelled).model
+        task, seeded = redrawn(first, options.start, seed), judge.recipe.learner.labels_only().changed(seed=seed)
+        model = seeded.train(task.labelled).model
         asked = useful_questions(task, model, options.count), random_questions(task, options.count, seed)
-        models = [seeded.fit(answered(task, questions)).model for questions in asked]
+        models = [seeded.train(answered(task, questions)).model for questions in asked]
         rows.append([np.mean(each.logits(test).argmax(1) == test.labels) for each in (model, *models)])
         print("draw {}: start {:.1%}, suggested {:.1%}, random {:.1%}".format(seed, *rows[-1]), flush=True)
     gains = [100 * (suggested - random) for _, suggested, random in rows]

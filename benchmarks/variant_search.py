@@ -13,7 +13,6 @@ import time
 import numpy as np
 
 from fewlabel.data.images import Images
-from fewlabel.data.listing import list_sources
 from fewlabel.recipes.auto import make_plan
 from fewlabel.runs.request import make_request
 from fewlabel.runs.variant_groups import regrouped
@@ -22,9 +21,8 @@ from fewlabel.runtime.clock import Clock
 
 def main(folder: str, *pairs: str) -> None:
     request = make_request({"labelled": folder, "method": "supervised", "steps": 1} | dict(p.split("=") for p in pairs))
-    settings = request.settings()
-    listing = list_sources(request.sources, settings.data, settings.run.seed)
-    learner = make_plan(settings, listing, Clock(), False).learner
+    listing = request.listing()
+    learner = make_plan(request, listing, Clock(), lambda *_: []).recipe.learner
     before = listing.load(learner.settings.run.side)
     if learner.backbone.pretrained:
         learner.backbone.cache.view().fill(Images.join([before.labelled, before.pool]))

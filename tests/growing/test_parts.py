@@ -12,10 +12,11 @@ from fewlabel.data.listing import Sources, list_sources
 from fewlabel.data.settings import DataSettings
 from fewlabel.growing import defaults
 from fewlabel.growing.admission import DOUBTFUL_CLASS, Gate
-from fewlabel.growing.calibration_set import Standing
+from fewlabel.growing.calibration_set import CalibrationSet
 from fewlabel.growing.crossfit import cross_fit, deal
 from fewlabel.growing.label_files import _folder_names, write_review
 from fewlabel.growing.rounds import State, admission_rounds
+from fewlabel.growing.scorer import Judge
 from fewlabel.growing.settings import GrowSettings
 from fewlabel.growing.task import Judgement, Task
 from fewlabel.recipes.auto import make_plan
@@ -26,22 +27,21 @@ from fewlabel.runtime.clock import Clock
 
 def opened(world, **options):
     options = {"labelled": world.given, "unlabelled": world.pool} | world.quick | options
-    request = make_request(options, extra=GrowSettings)
-    settings = defaults.with_grow_defaults(request).settings()
-    listing = list_sources(request.sources, settings.data, 0)
-    learner = make_plan(settings, listing, Clock(), auto_method=False).learner.changed(steps=8)
-    return learner, Task.of(listing.load(16, 100), listing.roles)
+    request = make_request(options, verb=GrowSettings)
+    listing = request.listing()
+    recipe = make_plan(request, listing, Clock(), lambda *_: []).recipe.changed(steps=8)
+    return recipe, Task.of(listing.load(16, 100), listing.roles)
 
 
 @pytest.fixture(scope="module")
 def judge(world, tmp_path_factory):
     """``judge(relabel, **settings)`` cross-fits, always with the same folds."""
-    learner, task = opened(world)
+    recipe, task = opened(world)
     dealt = deal(task, 2, 0)
 
     def crossed(relabel=lambda labels, folds: labels, **values):
         labelled = task.labelled.with_labels(relabel(task.labelled.labels, dealt[:240]), "given")
-        changed = replace(learner, settings=replace(learner.settings, extra=GrowSettings(rounds=2, **values)))
+        changed = Judge(recipe, GrowSettings(rounds=2, **values))
         folder = tmp_path_factory.mktemp("folds")
         return cross_fit(changed, replace(task, labelled=labelled), np.zeros(340, bool), folder, dealt)
 
@@ -77,8 +77,10 @@ def test_a_class_that_may_be_mostly_wrong_stays_out_although_the_whole_passes(ri
         images(np.full(1000, -1)),
         *[np.full(1000, -1)] * 2,
     )
-    standing = Standing("assumes-same-source", np.array([1, weight, 0])[task.images.labels], np.zeros(2000, bool))
-    admission = Gate(task, Judgement(np.eye(2)[guesses], np.ones(2000)), standing, 0.05).admit(0.95)
+    calibration = CalibrationSet(
+        "assumes-same-source", np.array([1, weight, 0])[task.images.labels], np.zeros(2000, bool)
+    )
+    admission = Gate(task, Judgement(np.eye(2)[guesses], np.ones(2000)), calibration, 0.05).admit(0.95)
     assert admission.admitted[:980].all()
     assert set(admission.problems[980:]) == {DOUBTFUL_CLASS if doubted else ""}
 
@@ -111,8 +113,8 @@ def test_rounds_are_remembered_and_a_worse_model_is_undone():
 
 def test_a_setting_of_the_rounds_brings_rounds():
     def rounds(**values):
-        request = make_request({"labelled": "x"} | values, extra=GrowSettings)
-        return defaults.with_grow_defaults(request).settings().extra.rounds
+        request = make_request({"labelled": "x"} | values, verb=GrowSettings)
+        return defaults.with_grow_defaults(request).verb_values()["rounds"]
 
     assert (rounds(), rounds(class_quota=5), rounds(class_quota=5, rounds=2), rounds(preset="paper")) == (1, 3, 2, 75)
 

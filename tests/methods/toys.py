@@ -15,7 +15,8 @@ from fewlabel.networks.backbones import Architecture
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.feature_cache import FeatureCache
 from fewlabel.networks.network import Network
-from fewlabel.networks.trunk import Trunk, as_batch, cut
+from fewlabel.networks.trunk import Trunk, as_batch
+from fewlabel.networks.tuning import find_tuning
 from fewlabel.training.feeds import CachedFeed, PixelFeed
 from fewlabel.training.loop import Trainer
 from fewlabel.training.settings import TrainingSettings
@@ -52,7 +53,7 @@ def parts(
     own = {key: settings.pop(key) for key in list(settings) if key in kind.Settings.model_fields}
     training = TrainingSettings(**{"steps": 6, "batch_size": 4} | settings)
     images = {"labelled": pictures(labelled, 1), "pool": pictures(pool, 2)}
-    frozen, tail = cut(stages(batch_norm, dropout), tune)
+    frozen, tail = find_tuning(tune).cut(stages(batch_norm, dropout))
     trunk, network = Trunk(Architecture(name="toy", size=8), frozen, engine), Network(tail, WIDTH, CLASSES, engine)
     if tune == "head":
         network.start_from(trunk(as_batch(pictures(30, 2).pixels(), engine.device)).float(), None)

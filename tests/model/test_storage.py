@@ -10,14 +10,15 @@ from fewlabel.model.storage import load_model, save_model
 from fewlabel.networks.backbones import build_stages, describe
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.network import Network
-from fewlabel.networks.trunk import Trunk, cut
+from fewlabel.networks.trunk import Trunk
+from fewlabel.networks.tuning import find_tuning
 
 PIXELS = torch.randint(0, 256, (2, 3, 32, 32), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
 
 
 def saved(folder, name="test_vit", tune="head", inner_layers=0):
     architecture, engine = describe(name, 32, 32), find_engine("cpu", "float32")
-    frozen, tail = cut(build_stages(architecture), tune, inner_layers)
+    frozen, tail = find_tuning(tune).cut(build_stages(architecture), inner_layers)
     trunk = Trunk(architecture, frozen, engine)
     width = (tail or torch.nn.Identity()).eval()(trunk.blank_output()).shape[1]
     described = {"architecture": architecture, "tune": tune, "inner_layers": inner_layers, "width": width}

@@ -15,7 +15,8 @@ from fewlabel.networks.backbones import build_stages, describe, pretrained_weigh
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.stages import stages_of
 from fewlabel.networks.text_prior import names_say_something
-from fewlabel.networks.trunk import Trunk, as_batch, cut
+from fewlabel.networks.trunk import Trunk, as_batch
+from fewlabel.networks.tuning import find_tuning
 
 
 @pytest.mark.parametrize(
@@ -33,7 +34,7 @@ def test_a_cut_model_computes_what_the_whole_one_does(name, arguments):
     model = timm.create_model(name, num_classes=0, **arguments).eval()
     images = torch.randn(3, 3, 32, 32)
     expected = model(images)
-    trunk, tail = cut(stages_of(model, 32), "last:1")
+    trunk, tail = find_tuning("last:1").cut(stages_of(model, 32))
     assert torch.allclose(tail(trunk(images)), expected, atol=1e-5)
     assert list(trunk.parameters())
     assert list(tail.parameters())
@@ -129,7 +130,7 @@ def test_a_saved_architecture_cannot_point_at_other_files(architecture):
 
 def test_more_blocks_than_there_are_is_refused():
     with pytest.raises(FewlabelError, match="12 blocks"):
-        cut(build_stages(describe("wrn-28-2", 32, 32)), "last:13")
+        find_tuning("last:13").cut(build_stages(describe("wrn-28-2", 32, 32)))
 
 
 def test_an_absent_device_is_refused():

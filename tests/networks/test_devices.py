@@ -73,7 +73,9 @@ def test_a_containers_limit_bounds_the_memory(tmp_path, monkeypatch):
 
 def test_a_network_knows_what_it_keeps_of_each_image():
     own = nn.Sequential(nn.Flatten(), nn.Linear(3 * 8 * 8, 1000), nn.Tanh())
-    settings = make_request({"labelled": shapes(2), "backbone": own, "device": "cpu", "dtype": "float32"}).settings()
+    settings = make_request(
+        {"labelled": shapes(2), "backbone": own, "device": "cpu", "dtype": "float32"}
+    ).before_planning()
     assert Backbone(settings, Architecture(name="own", size=8)).network(3, 0).row_bytes == 4 * (3 * 8 * 8 + 1000)
 
 

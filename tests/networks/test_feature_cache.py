@@ -9,7 +9,8 @@ from fewlabel.data.settings import DataSettings
 from fewlabel.networks.backbones import build_stages, describe
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
-from fewlabel.networks.trunk import Trunk, cut
+from fewlabel.networks.trunk import Trunk
+from fewlabel.networks.tuning import find_tuning
 
 
 @pytest.fixture
@@ -20,7 +21,9 @@ def images(tmp_path, monkeypatch):
 
 def make_trunk(tune="head", size=16, seed=0, precision="float32"):
     architecture = describe("tiny", size, 16)
-    return Trunk(architecture, cut(build_stages(architecture, seed=seed), tune)[0], find_engine("cpu", precision))
+    return Trunk(
+        architecture, find_tuning(tune).cut(build_stages(architecture, seed=seed))[0], find_engine("cpu", precision)
+    )
 
 
 def outputs(trunk, cache, images, view=None, number=0):

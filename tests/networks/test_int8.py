@@ -13,7 +13,8 @@ from fewlabel.networks import devices, int8
 from fewlabel.networks.architecture import Architecture
 from fewlabel.networks.backbones import build_stages, describe
 from fewlabel.networks.devices import fast_precisions, find_engine
-from fewlabel.networks.trunk import Trunk, cut
+from fewlabel.networks.trunk import Trunk
+from fewlabel.networks.tuning import find_tuning
 
 pytestmark = pytest.mark.skipif("int8" not in fast_precisions(torch.device("cpu")), reason="needs AVX2")
 
@@ -22,7 +23,7 @@ WIDE = Architecture(name="test_vit", size=32, arguments=ARGUMENTS | {"img_size":
 
 
 def trunk(precision, tune="head", architecture=WIDE):
-    return Trunk(architecture, cut(build_stages(architecture), tune)[0], find_engine("cpu", precision))
+    return Trunk(architecture, find_tuning(tune).cut(build_stages(architecture))[0], find_engine("cpu", precision))
 
 
 def pictures(count):
@@ -86,7 +87,7 @@ def test_int8_is_refused_where_it_cannot_run(monkeypatch):
 
 @torch.no_grad()
 def test_a_tail_behind_an_int8_trunk_predicts_in_int8():
-    frozen, tail = cut(build_stages(WIDE), "last:1")
+    frozen, tail = find_tuning("last:1").cut(build_stages(WIDE))
     rounded = Trunk(WIDE, frozen, find_engine("cpu", "int8"))
     tokens = rounded(pictures(4)).float()
     assert 1e-3 < error(rounded.for_inference(tail)(tokens), tail(tokens)) < 0.03

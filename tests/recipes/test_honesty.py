@@ -22,9 +22,9 @@ def test_the_estimate_is_at_chance_when_labels_are_random(tmp_path):
 
 
 def test_each_label_is_held_out_once_and_the_final_model_has_them_all(tmp_path, monkeypatch):
-    sizes, fit = [], Learner.fit
+    sizes, fit = [], Learner.train
     monkeypatch.setattr(
-        Learner, "fit", lambda self, images, *a, **k: sizes.append(len(images)) or fit(self, images, *a, **k)
+        Learner, "train", lambda self, images, *a, **k: sizes.append(len(images)) or fit(self, images, *a, **k)
     )
     result = fewlabel.train(shapes(10), out=tmp_path / "run", **HEAD)
     assert sorted(sizes) == [24] * 5 + [30]

@@ -7,7 +7,7 @@ from fewlabel.runs.request import make_request
 
 
 def settings(config=None, **options):
-    return make_request({"labelled": "somewhere"} | options, config).settings()
+    return make_request({"labelled": "somewhere"} | options, config).before_planning()
 
 
 def test_every_bad_setting_is_named_at_once():

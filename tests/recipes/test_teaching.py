@@ -1,4 +1,4 @@
-"""A head on the frozen backbone teaches a tuned tail, and ``auto`` chooses that for faces."""
+"""A head on the frozen backbone teaches a tuned tail."""
 
 import tomllib
 
@@ -10,9 +10,7 @@ from safetensors.numpy import load_file
 from shapes import CLASSES, shapes
 
 import fewlabel
-from fewlabel.data.listing import Counts, list_sources
-from fewlabel.recipes import select_backbone
-from fewlabel.runs.request import make_request
+from fewlabel.model.card import read_card
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +27,7 @@ def test_a_student_is_calibrated_without_labels_and_repeats_from_its_plan(taught
     assert result["test"]["accuracy"] > 0.5
     assert "estimate" not in result
     assert result["counts"]["unlabelled_used"] == 180
-    assert '"temperature": 1.0\n' not in (tmp_path / "a/model/model.json").read_text()
+    assert read_card(tmp_path / "a/model").temperature != 1
     data = {"unlabelled": shapes(60, 1)[0], "test": shapes(30, 2)}
     fewlabel.train(shapes(20), config=tmp_path / "a/settings.toml", out=tmp_path / "b", **data)
     np.testing.assert_equal(*(load_file(tmp_path / run / "model/model.safetensors") for run in "ab"))
@@ -70,27 +68,3 @@ def test_an_estimate_from_the_teacher_says_so(taught, tmp_path):
     assert result["baseline"]["estimate"]["count"] == 30
     assert "a head on the frozen backbone" in result["verdict"][-1]
     assert tomllib.loads((tmp_path / "run/settings.toml").read_text())["held_by"] == "teacher"
-
-
-@pytest.mark.parametrize(
-    ("faces", "pool", "seconds", "may_tune", "tune", "size"),
-    [
-        (True, 20_000, 1400, True, "last:4", 160),
-        (True, 20_000, 130, True, "last:4", 128),
-        (True, 20_000, 40, True, "head", 128),
-        (True, 100, 1400, True, "head", 192),
-        (True, 20_000, 1400, False, "head", 192),
-        (False, 20_000, 1400, True, "head", 224),
-    ],
-)
-def test_auto_tunes_faces_where_time_and_pool_allow(monkeypatch, faces, pool, seconds, may_tune, tune, size):
-    monkeypatch.setattr(select_backbone, "load_backbone", lambda *_: None)
-    monkeypatch.setattr(select_backbone, "shows_faces", lambda *_: faces)
-    monkeypatch.setattr(select_backbone.Scout, "_unit", 0.01)
-    request = make_request({"labelled": shapes(2), "device": "cpu", "dtype": "float32"})
-    settings = request.settings()
-    listing = list_sources(request.sources, settings.data, 0)
-    monkeypatch.setattr(type(listing), "counts", Counts(175, pool, 0, 3000), raising=False)
-    vars(listing).pop("counts", None)
-    chosen = select_backbone.choose_backbone(settings, listing, 5000, seconds, may_tune)
-    assert (chosen.run.tune, chosen.run.size, chosen.method.taught) == (tune, size, tune != "head")

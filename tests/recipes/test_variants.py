@@ -5,19 +5,15 @@ import polars as pl
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 from scipy import ndimage
-from shapes import QUICK
+from shapes import QUICK, shapes
 
 import fewlabel
 from fewlabel.analysis.neighbours import nearest
-from fewlabel.api.train import carry_out
 from fewlabel.data.checks.alignment import unit
 from fewlabel.data.checks.variants import find_variants
 from fewlabel.data.images import Images
 from fewlabel.errors import FewlabelError
 from fewlabel.recipes.backbone import Backbone
-from fewlabel.runs.request import make_request
-from fewlabel.runs.run import Run
-from fewlabel.runtime.clock import Clock
 
 HEAD = QUICK | {"tune": "head", "steps": 100, "batch_size": 32, "size": 32, "ridge": 0.001}
 
@@ -152,9 +148,14 @@ def test_the_images_that_link_subjects_are_named_and_the_way_out_works(tmp_path,
 def test_work_that_needs_held_out_labels_is_refused_with_the_linking_images(tmp_path):
     scene(0).save(tmp_path / "a_p0.png")
     ImageOps.mirror(scene(0)).save(tmp_path / "b_p1.png")
-    request = make_request({"labelled": tmp_path, "name_pattern": "{label}_{subject}"} | HEAD)
     with pytest.raises(FewlabelError, match=r"a_p0.png and .*b_p1.png.*near_copies=false"):
-        carry_out(request, tmp_path.with_name("linked-run"), Clock(), Run.refuse_one_group)
+        fewlabel.grow(
+            tmp_path,
+            unlabelled=shapes(2)[0],
+            name_pattern="{label}_{subject}",
+            out=tmp_path.with_name("linked-run"),
+            **HEAD,
+        )
 
 
 @pytest.mark.parametrize("subject", [None, "{subject}_*"])

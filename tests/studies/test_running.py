@@ -29,14 +29,14 @@ def _no_figures(monkeypatch):
 @pytest.fixture
 def fits(monkeypatch):
     """What each training was given."""
-    seen, fit = [], Learner.fit
+    seen, fit = [], Learner.train
 
     def watched(learner, labelled, pool=None, *rest, **named):
         fitted = fit(learner, labelled, pool, *rest, **named)
-        seen.append({"learner": learner, "labelled": set(labelled.keys), "pool": set(fitted.study.pool.keys)})
+        seen.append({"learner": learner, "labelled": set(labelled.keys), "pool": set(fitted.pool.images.keys)})
         return fitted
 
-    monkeypatch.setattr(Learner, "fit", watched)
+    monkeypatch.setattr(Learner, "train", watched)
     return seen
 
 

@@ -5,6 +5,7 @@ import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar
 
 from fewlabel.algorithms.base import Method, MethodSettings
 from fewlabel.algorithms.ccssl import CCSSL
@@ -26,6 +27,8 @@ from fewlabel.algorithms.uda import UDA
 from fewlabel.algorithms.unmixmatch import UnMixMatch
 from fewlabel.algorithms.vat import VAT
 from fewlabel.errors import FewlabelError
+
+Base = TypeVar("Base")
 
 METHODS: dict[str, type[Method]] = {
     "supervised": Supervised,
@@ -51,28 +54,29 @@ METHODS: dict[str, type[Method]] = {
 
 def find_method(method: str | type[Method]) -> type[Method]:
     """A method by its name, as ``file.py:Class``, or as the class itself."""
-    if not isinstance(method, str):
-        return _checked(method, repr(method))
-    if method.lower() in METHODS:
+    if isinstance(method, str) and method.lower() in METHODS:
         return METHODS[method.lower()]
-    file, _, name = method.rpartition(":")
-    if not file.endswith(".py"):
+    if isinstance(method, str) and not method.rpartition(":")[0].endswith(".py"):
         raise FewlabelError(
             f"Unknown method '{method}'. The methods are: {', '.join(METHODS)}. Give one of your own as file.py:Class."
         )
-    module = _run(Path(file).expanduser())
-    if not hasattr(module, name):
-        raise FewlabelError(f"{file} defines no class '{name}'.")
-    return _checked(getattr(module, name), method)
-
-
-def _checked(found: object, name: str) -> type[Method]:
-    if not (isinstance(found, type) and issubclass(found, Method)):
-        raise FewlabelError(f"{name} is not a subclass of fewlabel.algorithms.base.Method.")
+    found, name = own_class(method, Method), method if isinstance(method, str) else repr(method)
     if found.loss is Method.loss:
         raise FewlabelError(f"{name} has no loss(self, step) of its own.")
     if not (isinstance(found.Settings, type) and issubclass(found.Settings, MethodSettings)):
         raise FewlabelError(f"The Settings of {name} must be a subclass of MethodSettings or PoolSettings.")
+    return found
+
+
+def own_class(given: str | type, base: type[Base]) -> type[Base]:
+    """A user's subclass of ``base``, given as ``file.py:Class`` or as itself."""
+    found: object = given
+    if isinstance(given, str):
+        file, _, name = given.rpartition(":")
+        if (found := getattr(_run(Path(file).expanduser()), name, None)) is None:
+            raise FewlabelError(f"{file} defines no class '{name}'.")
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise FewlabelError(f"{given} is not a subclass of {base.__module__}.{base.__name__}.")
     return found
 
 
@@ -81,7 +85,7 @@ def _run(file: Path) -> ModuleType:
     try:
         source = file.read_bytes()
     except OSError as error:
-        raise FewlabelError(f"Cannot read the method file {file}: {error.strerror}.") from error
+        raise FewlabelError(f"Cannot read the file {file}: {error.strerror}.") from error
     name = f"fewlabel_method_{hashlib.sha256(source).hexdigest()[:16]}"
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)
@@ -92,5 +96,5 @@ def _run(file: Path) -> ModuleType:
             del sys.modules[name]
             lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
             where = f" in line {lines[-1]}" if lines else ""
-            raise FewlabelError(f"The method file {file} failed{where}: {type(error).__name__}: {error}") from error
+            raise FewlabelError(f"The file {file} failed{where}: {type(error).__name__}: {error}") from error
     return sys.modules[name]

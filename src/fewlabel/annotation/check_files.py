@@ -15,6 +15,7 @@ from fewlabel.annotation.check import NONE, Check, Guesses, Ranking
 from fewlabel.data.readers.tables import IN_MEMORY, RelativePaths, read_table
 from fewlabel.errors import FewlabelError
 from fewlabel.runs.folder import read_result
+from fewlabel.runs.result import Result
 from fewlabel.runtime.array_files import load_arrays, save_arrays
 from fewlabel.runtime.files import write_text
 from fewlabel.runtime.seeds import derive_seed
@@ -88,7 +89,7 @@ def with_audit_order(run: Path, guesses: Guesses) -> Guesses:
     return replace(guesses, audit_order=rows[np.argsort(luck)])
 
 
-def _of_table(run: Path, result: dict[str, Any]) -> Check:
+def _of_table(run: Path, result: Result) -> Check:
     """A run that was stored without a check has one in its table of labels."""
     table, classes = read_table(run / LABELS), result["classes"]
     numbers = {name: number for number, name in enumerate(classes)}

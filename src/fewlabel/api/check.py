@@ -38,8 +38,9 @@ def check(
     """
     from fewlabel.data.listing import list_sources
     from fewlabel.data.settings import DataSettings
-    from fewlabel.runs.options import as_sources, validated
+    from fewlabel.runs.sources import as_sources
     from fewlabel.runtime.memo import sharing
+    from fewlabel.runtime.validation import validated
 
     (reading,) = validated({key: value for key, value in settings.items() if value is not None}, [DataSettings])
     sources = as_sources(labelled, unlabelled, validation, test)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fewlabel.annotation.questions import Questions
     from fewlabel.data.images import Images
     from fewlabel.data.listing import Source
+    from fewlabel.runs.result import Result
 
 
 @naming_memory()
@@ -34,7 +35,7 @@ def grow(
     answer: Person | None = None,
     questions: int | None = None,
     **options: Any,
-) -> dict[str, Any]:
+) -> Result:
     """Train a model, and label as many ``unlabelled`` images as a person's answers show to be right at ``precision``.
 
     It takes every source and setting that ``train`` does. ``answer(paths)`` returns a class name, "other" or "?" for
@@ -44,8 +45,8 @@ def grow(
     clock, folder = Clock(), Path(out)
     from fewlabel.annotation.answers import ask
     from fewlabel.annotation.check_files import save_check
-    from fewlabel.growing.defaults import demand, with_grow_defaults
-    from fewlabel.growing.run import grow_labels
+    from fewlabel.growing.defaults import with_grow_defaults
+    from fewlabel.growing.run import Growing
     from fewlabel.growing.settings import GrowSettings
     from fewlabel.runs.folder import read_result
     from fewlabel.runs.request import make_request
@@ -58,8 +59,7 @@ def grow(
     if questions is not None and (answer is None or not isinstance(questions, int) or questions < 0):
         raise FewlabelError("questions is a whole number: the most that the function answer= is asked.")
     request = with_grow_defaults(make_request({"labelled": labelled} | options, config, GrowSettings))
-    person = answer is not None
-    result = carry_out(request, folder, clock, lambda run: grow_labels(run, person), demand(person))
+    result = carry_out(request, folder, clock, Growing.of(request, person=answer is not None))
     if answer is not None:
         with _settling(folder, {"labelled": labelled, "unlabelled": options.get("unlabelled")}) as (check, _):
             ask(answer, check, questions, lambda: save_check(folder, check))

@@ -77,7 +77,7 @@ def evaluate(
 def _reading(card: Card, settings: dict[str, Any]) -> DataSettings:
     """Images are read as they were for training, unless the user says otherwise."""
     from fewlabel.data.settings import DataSettings
-    from fewlabel.runs.options import validated
+    from fewlabel.runtime.validation import validated
 
     if "image_folder" in settings:  # ``images`` is taken by the source itself
         settings["images"] = settings.pop("image_folder")

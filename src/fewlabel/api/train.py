@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from torch import nn
 
     from fewlabel.data.listing import Source
-    from fewlabel.recipes.auto import Demand
     from fewlabel.runs.request import Request
-    from fewlabel.runs.run import Run
+    from fewlabel.runs.result import Result
+    from fewlabel.runs.run import Verb
 
 
 @naming_memory()
@@ -32,7 +32,7 @@ def train(
     backbone: PathLike | nn.Module | None = None,
     config: PathLike | None = None,
     **settings: Any,
-) -> dict[str, Any]:
+) -> Result:
     """Train a classifier into the run folder ``out``, and return the content of its ``result.json``.
 
     A source is a path, an array of images, a list of PIL images, an ``(images, labels)`` pair or a torch data set.
@@ -41,43 +41,40 @@ def train(
     """
     clock = Clock()
     from fewlabel.runs.request import make_request
-    from fewlabel.runs.run import conclude, hold_out, train_model
+    from fewlabel.runs.training import Training
 
     sources = {"labelled": labelled, "unlabelled": unlabelled, "validation": validation, "test": test}
     request = make_request(sources | {"method": method, "backbone": backbone} | settings, config)
-    result = carry_out(request, Path(out), clock, lambda run: conclude(run, train_model(run), hold_out(run)))
+    result = carry_out(request, Path(out), clock, Training())
     show_result(request, Path(out), result)
     return result
 
 
 @within_limit()
-def carry_out(
-    request: Request, out: Path, clock: Clock, work: Callable[[Run], dict[str, Any]], demand: Demand | None = None
-) -> dict[str, Any]:
-    """Do ``work``, which returns a result, in a run folder: once, resumably, and with a report."""
-    from fewlabel.data.listing import list_sources
+def carry_out(request: Request, out: Path, clock: Clock, verb: Verb) -> Result:
+    """In a run folder: once, resumably, and with a report."""
     from fewlabel.reports import write_report
     from fewlabel.runs.folder import read_result, write_result
-    from fewlabel.runs.session import begin_together, claimed
+    from fewlabel.runs.session import begin, claimed
     from fewlabel.runtime import distributed
     from fewlabel.runtime.progress import say
 
-    settings = request.settings()
     with distributed.joined() as team:
-        listing = list_sources(request.sources, settings.data, settings.run.seed)
+        listing = request.listing()
         with claimed(out, request, listing, clock) as folder:
             if team.from_first(lambda: folder.finished):
                 say(f"The run in {out} has already finished.")
             else:
-                result = work(begin_together(request, listing, folder, clock, demand))
-                write_result(folder.path, result | {"seconds": round(folder.seconds, 1)})
-                if team.first and not settings.run.scores_only:
+                result = verb.carry_out(run := begin(request, listing, folder, clock, verb))
+                result["seconds"] = round(folder.seconds, 1)
+                write_result(folder.path, result)
+                if team.first and not run.settings.run.scores_only:
                     write_report(out)
             folder.finish()
             return team.from_first(lambda: read_result(out))
 
 
-def show_result(request: Request, out: Path, result: dict[str, Any]) -> None:
+def show_result(request: Request, out: Path, result: Result) -> None:
     from fewlabel.reports.summary import summary_lines
     from fewlabel.runtime.distributed import follows
     from fewlabel.runtime.progress import say
@@ -86,7 +83,7 @@ def show_result(request: Request, out: Path, result: dict[str, Any]) -> None:
         return
     for line in summary_lines(result, out):
         say(line)
-    if not request.settings().run.scores_only:
+    if not request.before_planning().run.scores_only:
         say(f"Model: {_model_note(out)}\nReport: {out / 'report.html'}")
 
 
@@ -104,7 +101,7 @@ def _model_note(run: Path) -> str:
     return str(run / "model")
 
 
-def demo(out: PathLike = "fewlabel-demo", *, seed: int = 0, **settings: Any) -> dict[str, Any]:
+def demo(out: PathLike = "fewlabel-demo", *, seed: int = 0, **settings: Any) -> Result:
     """Train on scikit-learn's bundled digits with 2 labels a class. It needs no network and no files."""
     import numpy as np
     from sklearn.datasets import load_digits

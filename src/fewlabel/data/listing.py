@@ -52,12 +52,20 @@ class Listing:
         """Every file and folder that the user named as input."""
 
     @cached_property
-    def counts(self) -> Counts:
+    def _parts(self) -> list[pl.DataFrame]:
+        """The rows that a run would take as labelled, pool, validation and test, if all of them were usable."""
         roles, labelled = self.roles, self.roles.labelled
         if (wanted := self.settings.labels_per_class) is not None:
             labelled = labelled.filter(~DRAWABLE | (pl.col("draw_order").rank().over("label", DRAWABLE) <= wanted))
-        pool = pool_beside(roles, labelled, labelled, self.settings)
-        return Counts(len(labelled), len(pool), len(roles.validation), len(roles.test))
+        return [labelled, pool_beside(roles, labelled, labelled, self.settings), roles.validation, roles.test]
+
+    @cached_property
+    def counts(self) -> Counts:
+        return Counts(*map(len, self._parts))
+
+    def stored_hashes(self, side: int) -> list[np.ndarray]:
+        """For each of those four parts, what the store already knows of its images."""
+        return list(map(self._store(side).hashes, self._parts))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -121,8 +129,11 @@ class Listing:
 
     def readable(self, rows: pl.DataFrame, side: int) -> Images:
         """Those of these rows that can be decoded, without any check."""
-        store = Store(self.roles.packs, side, self.settings.faces, self._ranges)
+        store = self._store(side)
         return store.images(store.add(rows).filter(pl.col("problem") == ""))
+
+    def _store(self, side: int) -> Store:
+        return Store(self.roles.packs, side, self.settings.faces, self._ranges)
 
     def _decode(self, keys: list[str], side: int) -> Iterator[Decoded]:
         return decode(keys, self.roles.packs, side, self.settings.faces, self._ranges)

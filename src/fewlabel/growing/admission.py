@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from fewlabel.analysis.precision import certify
-from fewlabel.growing.calibration_set import Standing
+from fewlabel.growing.calibration_set import CalibrationSet
 from fewlabel.growing.task import Judgement, Task
 
 UNSURE = "not sure enough"
@@ -34,17 +34,17 @@ class Admission:
 class Gate:
     """Decides for any precision, from one frozen judgement."""
 
-    def __init__(self, task: Task, judgement: Judgement, standing: Standing, risk: float) -> None:
+    def __init__(self, task: Task, judgement: Judgement, calibration: CalibrationSet, risk: float) -> None:
         pool = ~task.is_labelled
-        self.standing, self._risk = standing, risk
-        self.evidence = standing.evidence(task, judgement)
-        self.scores = np.where(standing.barred, -np.inf, judgement.scores)[pool]
+        self.calibration, self._risk = calibration, risk
+        self.evidence = calibration.evidence(task, judgement)
+        self.scores = np.where(calibration.barred, -np.inf, judgement.scores)[pool]
         self.guesses = judgement.guesses[pool]
-        self._evidence_guesses = judgement.guesses[standing.weights > 0]
+        self._evidence_guesses = judgement.guesses[calibration.weights > 0]
 
     def admit(self, precision: float) -> Admission:
         """Doubtful classes are taken out after the test, not before: it would flatter a choice made on its labels."""
-        stands = self.standing.guarantee != "none"
+        stands = self.calibration.guarantee != "none"
         threshold = certify(self.evidence, self.scores, precision, self._risk) if stands else np.inf
         sure = self.scores >= threshold
         doubtful = [int(label) for label in np.unique(self.guesses[sure]) if self._is_doubtful(label, threshold)]

@@ -1,17 +1,18 @@
 """Labels that speak for the pool without any question: a uniform sample of it, or given ones where that is allowed."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from fewlabel.analysis.foreign import compact_features, foreign, oddness, source_test
 from fewlabel.analysis.intervals import lower_bound
 from fewlabel.analysis.precision import Evidence, share_weights
 from fewlabel.data.images import Images
 from fewlabel.data.pixels.pictures import resized
 from fewlabel.growing.task import Judgement, Task
 from fewlabel.recipes.learner import Learner
+from fewlabel.recipes.screening import PoolScreen
 from fewlabel.runtime.seeds import generator
 
 Guarantee = Literal["pool-sample", "assumes-same-source", "none"]
@@ -22,7 +23,7 @@ _MOSTLY_FOREIGN = 0.5  # beyond this share, what is left is more likely to have 
 
 
 @dataclass(frozen=True)
-class Standing:
+class CalibrationSet:
     """Arrays over ``task.images``."""
 
     guarantee: Guarantee
@@ -42,63 +43,55 @@ class Standing:
         return Evidence(scores[rows], right[rows], self.weights[rows], task.images.groups[rows])
 
 
-@dataclass(frozen=True)
-class Looks:
-    """How ``task.images`` look, to eyes that no label has trained."""
+def screen_of(task: Task, learner: Learner) -> PoolScreen:
+    return PoolScreen.of(
+        task.images, partial(untrained_features, learner), generator(learner.settings.run.seed, "looks")
+    )
 
-    features: np.ndarray
-    oddness: np.ndarray
 
-    @staticmethod
-    def of(task: Task, learner: Learner) -> "Looks":
-        images, rng = task.images, generator(learner.settings.run.seed, "looks")
-        features = compact_features(lambda rows: untrained_features(learner, images[rows]), len(images), rng)
-        return Looks(features, oddness(features, task.is_labelled, images.groups, rng))
-
-    def barred(self, typical: np.ndarray) -> np.ndarray:
-        """The images that are unlike the ``typical`` ones. If most are, it is just how this pool looks."""
-        odd = foreign(self.oddness, typical) if typical.any() else typical
-        return odd & (odd[~typical].mean() <= _MOSTLY_FOREIGN)
+def barred_by(screen: PoolScreen, typical: np.ndarray) -> np.ndarray:
+    """The images that are unlike the ``typical`` ones. If most are, it is just how this pool looks."""
+    odd = screen.foreign(typical)
+    return odd & (odd[~typical].mean() <= _MOSTLY_FOREIGN)
 
 
 def untrained_features(learner: Learner, images: Images) -> np.ndarray:
     """The pretrained backbone's features, or without one, thumbnails."""
-    if learner.backbone.pretrained or (learner.settings.own is not None and learner.settings.run.tune != "scratch"):
+    if learner.backbone.pretrained or (learner.settings.own is not None and learner.settings.tuning.keeps_weights):
         return learner.backbone.features(images).cpu().numpy()
     return resized(images.pixels(), min(images.side, _THUMBNAIL)).reshape(len(images), -1).astype(np.float32)
 
 
-def of_sample(task: Task, looks: Looks, sample: np.ndarray) -> Standing:
+def of_sample(task: Task, screen: PoolScreen, sample: np.ndarray) -> CalibrationSet:
     """A uniform sample vouches alone, however small it is: given labels would outvote its images of no class."""
-    return Standing("pool-sample", sample * 1.0, looks.barred(sample & task.is_labelled))
+    return CalibrationSet("pool-sample", sample * 1.0, barred_by(screen, sample & task.is_labelled))
 
 
-def of_given_labels(task: Task, judgement: Judgement, looks: Looks, drawn: bool) -> Standing:
+def of_given_labels(task: Task, judgement: Judgement, screen: PoolScreen, drawn: bool) -> CalibrationSet:
     """The given labels, weighted to the pool's class shares. They are ``drawn`` from its source, or said to be."""
     images = task.images
     given = (images.label_sources == "given") & ~task.from_pool
     if missing := sorted(set(range(len(task.classes))) - set(images.labels[given].tolist())):
         reason = f"Only answers to questions show the class '{task.classes[missing[0]]}'."
-        return Standing("none", np.zeros(len(images)), looks.barred(task.is_labelled), reason)
-    barred = foreign(looks.oddness, given)
+        return CalibrationSet("none", np.zeros(len(images)), barred_by(screen, task.is_labelled), reason)
+    barred = screen.foreign(given)
     pool, weights = ~task.is_labelled & ~barred, np.zeros(len(images))
     weights[given] = share_weights(judgement.probabilities[pool], judgement.probabilities[given], images.labels[given])
     auc, differs = None, bool(barred[~task.is_labelled].mean() > _MOSTLY_FOREIGN)
     if pool.any() and (given & ~barred).any():
-        both = pool | (given & ~barred)
-        test = source_test(looks.features[both], given[both], images.groups[both], np.where(given, weights, 1)[both])
+        test = screen.source_test(given & ~barred, pool, weights)
         auc, differs = test.auc, differs or test.differs
 
     if differs:
         reason = "The pool looks like another source than the labelled images, so those cannot speak for it."
-        return Standing("none", weights, looks.barred(given), reason, auc)
+        return CalibrationSet("none", weights, barred_by(screen, given), reason, auc)
     if not drawn and len(unseen := _unseen_classes(images.labels[given], judgement.guesses[given])):
         reason = (
             f"The class '{task.classes[unseen[0]]}' has few labels, and they do not show that the model can tell it "
             "from the others. The pool could hold any number of its images unnoticed."
         )
-        return Standing("none", weights, barred, reason, auc)
-    return Standing("assumes-same-source", weights, barred, source_auc=auc)
+        return CalibrationSet("none", weights, barred, reason, auc)
+    return CalibrationSet("assumes-same-source", weights, barred, source_auc=auc)
 
 
 def _unseen_classes(labels: np.ndarray, guesses: np.ndarray) -> np.ndarray:

@@ -12,9 +12,9 @@ import numpy as np
 from fewlabel.data.images import Images
 from fewlabel.data.labels.folds import folds
 from fewlabel.growing.rounds import Rounds
-from fewlabel.growing.settings import grow_settings
+from fewlabel.growing.scorer import Judge
 from fewlabel.growing.task import Judgement, Task
-from fewlabel.recipes.learner import Learner
+from fewlabel.recipes.folds import held_out_folds
 from fewlabel.runtime.array_files import load_arrays, save_arrays
 from fewlabel.runtime.seeds import generator
 
@@ -42,19 +42,19 @@ def deal(task: Task, count: int, seed: int) -> np.ndarray:
     return np.array([*labelled, *(fold_of[group] for group in groups)])
 
 
-def cross_fit(learner: Learner, task: Task, barred: np.ndarray, folder: Path, dealt: np.ndarray) -> CrossFit:
+def cross_fit(judge: Judge, task: Task, barred: np.ndarray, folder: Path, dealt: np.ndarray) -> CrossFit:
     """``barred`` images are scored at the end, but take no part in the rounds. One in fold -1 only trains."""
-    count, rounds = len(task.images), grow_settings(learner.settings).rounds
+    count, rounds = len(task.images), judge.settings.rounds
     probabilities, scores = np.zeros((count, len(task.classes))), np.zeros(count)
     provisional = np.full((rounds, count), -1, np.int32)
     numbers = np.unique(dealt[dealt >= 0])
     for place, fold in enumerate(numbers, 1):
-        file, inside = folder / f"fold-{fold}.npz", dealt == fold
+        file, inside = folder / f"part-{fold}.npz", dealt == fold
         if (saved := load_arrays(file)) is None:
             own = task.images[inside].with_labels(np.full(inside.sum(), -1), "")
             others = task.images[task.is_labelled & ~inside]
             title = f"part {place} of {len(numbers)}, " * (len(numbers) > 1)
-            saved = _run_fold(learner, others, own, barred[inside], folder / f"fold-{fold}", title)
+            saved = _run_fold(judge, others, own, barred[inside], folder / f"part-{fold}", title)
             save_arrays(file, saved)
         probabilities[inside], scores[inside] = saved["probabilities"], saved["scores"]
         provisional[:, inside] = saved["provisional"]
@@ -62,15 +62,13 @@ def cross_fit(learner: Learner, task: Task, barred: np.ndarray, folder: Path, de
 
 
 def _run_fold(
-    learner: Learner, labelled: Images, own: Images, barred: np.ndarray, folder: Path, title: str
+    judge: Judge, labelled: Images, own: Images, barred: np.ndarray, folder: Path, title: str
 ) -> dict[str, np.ndarray]:
-    run, most = learner.settings.run, grow_settings(learner.settings).rounds
+    run, most = judge.recipe.learner.settings.run, judge.settings.rounds
     order = generator(run.seed, "candidates").permutation(len(own))  # a method that reads only some gets a fair mix
     rows = order[~barred[order]]
-    checked = folds(labelled.labels, labelled.groups, _CHECKED_PART, run.seed) == 0
-    checked &= np.isin(labelled.labels, labelled.labels[~checked])
-    check = labelled[checked]
-    rounds = Rounds(learner, labelled[~checked], check, check, own[rows], folder, title)
+    _, kept, check = next(held_out_folds(labelled, _CHECKED_PART, run.seed), (0, labelled, labelled[:0]))
+    rounds = Rounds(judge, kept, check, check, own[rows], folder, title)
     state = rounds.run(most - 1 if len(check) and len(rows) else 0)
 
     # Self-training can blunt a scorer, so it gets only labels that were seen to help: those of the best round's model.

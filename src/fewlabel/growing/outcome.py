@@ -11,15 +11,15 @@ from fewlabel.analysis.calibration import fit_temperature, match_temperature
 from fewlabel.analysis.precision import labels_needed
 from fewlabel.data.images import Images
 from fewlabel.growing.admission import FOREIGN, UNSURE, UNVOUCHED, Gate
-from fewlabel.growing.calibration_set import Looks, of_given_labels, of_sample
+from fewlabel.growing.calibration_set import barred_by, of_given_labels, of_sample, screen_of
 from fewlabel.growing.crossfit import cross_fit, deal
 from fewlabel.growing.defaults import Voucher
 from fewlabel.growing.rounds import Rounds, true_precision
-from fewlabel.growing.scorer import Scorer, read_views
-from fewlabel.growing.settings import grow_settings
+from fewlabel.growing.scorer import Judge, Scorer, read_views
 from fewlabel.growing.task import Judgement, Task
 from fewlabel.recipes.cross_validation import HeldOut
-from fewlabel.recipes.learner import STARTING_SAMPLE, Fitted, Learner
+from fewlabel.recipes.learner import STARTING_SAMPLE, Fitted
+from fewlabel.runs.result import Promise
 
 ASSUMPTIONS = [
     "Each class's labelled images are a fair draw of that class: no hard or unclear image was passed over.",
@@ -41,7 +41,7 @@ class Outcome:
     """Minus infinity for an image that is unlike any labelled one."""
     confidence: np.ndarray
     problems: np.ndarray
-    precision: dict[str, Any]
+    precision: Promise
     """The entry of that name in ``result.json``."""
     features: np.ndarray
     """Of ``task.images``."""
@@ -63,13 +63,12 @@ class Outcome:
         return self.mix is not None
 
 
-def for_questions(learner: Learner, task: Task, saved: Fitted, folder: Path) -> Outcome:
-    """Nothing is added, unless the user has fixed a threshold. The ``saved`` model judges the pool itself if it can."""
-    judge, grow, pool = _judge(learner, task), grow_settings(learner.settings), ~task.is_labelled
-    looks = Looks.of(task, judge)
-    barred = looks.barred(task.is_labelled)
-    if judge is learner and grow.rounds == 1:
-        scorer, provisional = Scorer(learner, saved, task.labelled), np.full((1, len(task.pool)), -1)
+def for_questions(judge: Judge, task: Task, saved: Fitted, is_its_own: bool, folder: Path) -> Outcome:
+    """Nothing is added, unless the user has fixed a threshold. The ``saved`` model may be its own judge."""
+    grow, pool, screen = judge.settings, ~task.is_labelled, screen_of(task, judge.recipe.learner)
+    barred = barred_by(screen, task.is_labelled)
+    if is_its_own:
+        scorer, provisional = Scorer(judge, saved, task.labelled), np.full((1, len(task.pool)), -1)
         weights = np.ones(3) if grow.measure_weights == "learned" else np.array(grow.measure_weights)
         judgement = scorer.judge(scorer.logits(task.pool) / saved.model.card.temperature, weights / weights.sum())
     else:
@@ -89,30 +88,28 @@ def for_questions(learner: Learner, task: Task, saved: Fitted, folder: Path) -> 
         confidence=probabilities.max(1),
         problems=problems,
         precision=_no_promise(grow.precision, "" if fixed is None else _FIXED, fixed),
-        features=looks.features,
+        features=screen.features,
         mix=probabilities.mean(0),
     )
 
 
-def by_held_out_labels(
-    learner: Learner, task: Task, by: Voucher, sample: np.ndarray, risk: float, folder: Path
-) -> Outcome:
+def by_held_out_labels(judge: Judge, task: Task, by: Voucher, sample: np.ndarray, risk: float, folder: Path) -> Outcome:
     """Labels that are at hand vouch for the pool, each scored by a model that never saw it."""
-    judge, run, pool = _judge(learner, task), learner.settings.run, ~task.is_labelled
-    asked, looks = grow_settings(learner.settings).precision, Looks.of(task, judge)
-    crossed = cross_fit(judge, task, looks.barred(task.is_labelled), folder, deal(task, run.folds, run.seed))
+    run, pool = judge.recipe.learner.settings.run, ~task.is_labelled
+    asked, screen = judge.settings.precision, screen_of(task, judge.recipe.learner)
+    crossed = cross_fit(judge, task, barred_by(screen, task.is_labelled), folder, deal(task, run.folds, run.seed))
     judgement = crossed.judgement
-    standing = (
-        of_sample(task, looks, sample) if by == "sample" else of_given_labels(task, judgement, looks, by == "drawn")
+    calibration = (
+        of_sample(task, screen, sample) if by == "sample" else of_given_labels(task, judgement, screen, by == "drawn")
     )
-    gate = Gate(task, judgement, standing, risk)
-    admission, trusted, count = gate.admit(asked), standing.guarantee != "none", len(gate.evidence.scores)
-    precision = _no_promise(asked, standing.reason or f"The {count:,} labels that may vouch do not show it.", None)
-    precision |= {"calibration_labels": count * trusted, "source_auc": standing.source_auc}
+    gate = Gate(task, judgement, calibration, risk)
+    admission, trusted, count = gate.admit(asked), calibration.guarantee != "none", len(gate.evidence.scores)
+    precision = _no_promise(asked, calibration.reason or f"The {count:,} labels that may vouch do not show it.", None)
+    precision |= {"calibration_labels": count * trusted, "source_auc": calibration.source_auc}
     if admission.bound:
         precision |= {
             "bound": admission.bound,
-            "guarantee": standing.guarantee,
+            "guarantee": calibration.guarantee,
             "reason": "",
             "threshold": admission.threshold,
             "estimate": gate.evidence.precision(admission.threshold),
@@ -129,7 +126,7 @@ def by_held_out_labels(
         confidence=np.exp(logits[pool].max(1)),
         problems=admission.problems,
         precision=precision,
-        features=looks.features,
+        features=screen.features,
         mix=np.exp(logits[pool]).mean(0),
         curve=[point | {"true": _true(gate, task, point["threshold"])} for point in gate.curve() if trusted],
         held=HeldOut(task.labelled, logits[known]),
@@ -137,14 +134,14 @@ def by_held_out_labels(
     )
 
 
-def by_training_labels(learner: Learner, task: Task, validation: Images, folder: Path) -> tuple[Outcome, np.ndarray]:
+def by_training_labels(judge: Judge, task: Task, validation: Images, folder: Path) -> tuple[Outcome, np.ndarray]:
     """The paper's way. The model has learned the labels that set its threshold, so the threshold means little.
 
     Also returns the added labels that the final model should learn from.
     """
-    grow = grow_settings(learner.settings)
-    read_views(learner, task.images, grow.views)
-    state = Rounds(learner, task.labelled, task.labelled, validation, task.pool, folder, "").run(grow.rounds)
+    grow = judge.settings
+    read_views(judge.recipe.learner, task.images, grow.views)
+    state = Rounds(judge, task.labelled, task.labelled, validation, task.pool, folder, "").run(grow.rounds)
     learned = "The threshold was learned on the training labels, as in the paper."
     threshold = float(state.threshold) if np.isfinite(state.threshold) else None
     precision = _no_promise(grow.precision, learned if grow.score_threshold is None else _FIXED, threshold)
@@ -152,11 +149,6 @@ def by_training_labels(learner: Learner, task: Task, validation: Images, folder:
     problems = np.where(added < 0, UNSURE, "").astype(object)
     outcome = Outcome(state.labels, added, state.confidence, state.confidence, problems, precision, nothing)
     return outcome, state.best_labels
-
-
-def _judge(learner: Learner, task: Task) -> Learner:
-    """Where a head teaches a tuned network, a head also reads the pool: the tuned one would cache all of its tokens."""
-    return learner.teacher(len(task.labelled)) if learner.settings.method.taught else learner
 
 
 def _true(gate: Gate, task: Task, threshold: float) -> float | None:
@@ -167,5 +159,5 @@ def _logits(judgement: Judgement) -> np.ndarray:
     return np.log(judgement.probabilities + 1e-30)
 
 
-def _no_promise(asked: float, reason: str, threshold: float | None) -> dict[str, Any]:
+def _no_promise(asked: float, reason: str, threshold: float | None) -> Promise:
     return {"asked": asked, "bound": None, "guarantee": "none", "reason": reason, "threshold": threshold, "true": None}

@@ -1,6 +1,7 @@
 """What the report shows of a growing run, as plain values for ``result.json``."""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,15 @@ from sklearn.manifold import TSNE
 from fewlabel.analysis.foreign import unit_features
 from fewlabel.analysis.ladder import RIGHT
 from fewlabel.annotation.check import NONE, Check
+from fewlabel.data.images import Images
 from fewlabel.data.labels.answers import OTHER
 from fewlabel.data.pixels.pictures import save_picture
 from fewlabel.growing.outcome import Outcome
 from fewlabel.growing.rounds import growth, true_precision
 from fewlabel.growing.task import Task
 from fewlabel.runtime.seeds import generator
+
+Features = Callable[[Images], np.ndarray]
 
 _EXAMPLES, _PICTURED = 16, 64
 _MAPPED_GIVEN, _MAPPED_POOL = 150, 650
@@ -90,18 +94,18 @@ def _curve(check: Check) -> list[dict[str, Any]]:
     return points
 
 
-def mapped_rows(task: Task) -> np.ndarray:
-    """A sample of the given images and of the pool, as rows of ``task.images``."""
+def mapped_pool() -> int:
+    return _MAPPED_POOL
+
+
+def embedding_maps(task: Task, before: Features, after: Features) -> dict[str, Any]:
+    """t-SNE maps of some images in two models' features. The second starts from the first, to be comparable."""
     rng, given = generator("map"), len(task.labelled)
-    return np.r_[rng.permutation(given)[:_MAPPED_GIVEN], given + rng.permutation(len(task.pool))[:_MAPPED_POOL]]
-
-
-def embedding_maps(task: Task, rows: np.ndarray, before: np.ndarray, after: np.ndarray) -> dict[str, Any]:
-    """t-SNE maps of the same images in two models' features. The second starts from the first, to be comparable."""
-    first = _tsne(before, "random")
+    rows = np.r_[rng.permutation(given)[:_MAPPED_GIVEN], given + rng.permutation(len(task.pool))[:_MAPPED_POOL]]
+    first = _tsne(before(task.images[rows]), "random")
     return {
         "before": first.round(1).tolist(),
-        "after": _tsne(after, first / (first.std() + 1e-9) * 1e-4).round(1).tolist(),
+        "after": _tsne(after(task.images[rows]), first / (first.std() + 1e-9) * 1e-4).round(1).tolist(),
         "rows": rows.tolist(),
         "given": task.is_labelled[rows].tolist(),
     }

@@ -12,10 +12,9 @@ from fewlabel.analysis.confidence import learn_threshold, learn_weights
 from fewlabel.analysis.logit_adjustment import Profile
 from fewlabel.analysis.shares import estimate_mix, label_shares
 from fewlabel.data.images import Images
-from fewlabel.growing.scorer import Scorer, first_of_each, fit_with
-from fewlabel.growing.settings import GrowSettings, grow_settings
+from fewlabel.growing.scorer import Judge, Scorer, first_of_each
+from fewlabel.growing.settings import GrowSettings
 from fewlabel.growing.task import Judgement
-from fewlabel.recipes.learner import Learner
 from fewlabel.runtime.array_files import load_arrays, save_arrays
 from fewlabel.runtime.seeds import derive_seed
 
@@ -54,7 +53,7 @@ class State:
 class Rounds:
     """One sequence of rounds. It sees no label of its ``candidates``."""
 
-    learner: Learner
+    judge: Judge
     given: Images
     calibration: Images
     """Labelled images on which the threshold is learned. In the paper these are the given ones."""
@@ -65,7 +64,7 @@ class Rounds:
 
     @property
     def settings(self) -> GrowSettings:
-        return grow_settings(self.learner.settings)
+        return self.judge.settings
 
     def run(self, most: int) -> State:
         file = self.folder / "state.npz"
@@ -79,10 +78,9 @@ class Rounds:
 
     def scorer(self, given: Images, added: np.ndarray, number: int) -> Scorer:
         """A freshly initialised model, trained for round ``number``."""
-        learner = self.learner.changed(seed=derive_seed(self.learner.settings.run.seed, self.title, number))
+        judge = self.judge.changed(seed=derive_seed(self.judge.recipe.learner.settings.run.seed, self.title, number))
         title = f"{self.title}round {number}".capitalize()
-        fitted, training = fit_with(learner, given, self.candidates, added, self.folder / f"round-{number}.pt", title)
-        return Scorer(learner, fitted, training)
+        return judge.fit(given, self.candidates, added, self.folder / f"round-{number}.pt", title)
 
     def _start(self) -> State:
         count, given = len(self.candidates), self.settings.measure_weights
@@ -105,7 +103,7 @@ class Rounds:
         if needs_all:
             if first:
                 state.shares, state.mean_confidence = self._first_profile(
-                    logits[0], known[0], scorer.fitted.study.shares
+                    logits[0], known[0], scorer.fitted.pool.shares
                 )
             scorer.aim_at(Profile(state.shares, float(state.mean_confidence)), logits)
             logits = logits[:, is_open]
@@ -122,7 +120,7 @@ class Rounds:
         self, pool: np.ndarray, known: np.ndarray, shares: np.ndarray | None
     ) -> tuple[np.ndarray, float]:
         """What honest predictions for this pool look like, from the one model that no added label has skewed."""
-        labels, classes = self.calibration.labels, self.learner.classes
+        labels, classes = self.calibration.labels, self.judge.recipe.learner.classes
         temperature = fit_temperature(known, labels)
         trained = label_shares(self.given.labels, len(classes))
         shares = estimate_mix(pool, known, labels).shares if shares is None else shares

@@ -4,8 +4,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from fewlabel.recipes.settings import Settings
-
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -30,11 +28,6 @@ class GrowSettings(BaseModel, frozen=True, extra="forbid"):
     )
 
     class_folders: bool = Field(False, description="also copy the labelled images into a folder for each class")
-
-
-def grow_settings(settings: Settings) -> GrowSettings:
-    assert isinstance(settings.extra, GrowSettings)
-    return settings.extra
 
 
 PAPER: dict[str, Any] = {

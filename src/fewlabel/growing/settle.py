@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,16 +15,16 @@ from fewlabel.data.images import Images
 from fewlabel.data.labels.answers import OTHER, UNCLEAR
 from fewlabel.growing import label_files, report_data
 from fewlabel.growing.rounds import true_precision
+from fewlabel.runs.result import Promise, Result
 
+_NEXT_STEP = ("within_reach", "sample_size", "expected", "sheet")
 _SHEET = "to_label.csv"
 _NO_ANSWERS = "Given labels cannot vouch for a pool: only a person's answers about it can."
 _TOO_FEW = "The answers so far do not show that precision."
 _REFUTED = "The answers refute the promise, so it is withdrawn, and its labels with it."
 
 
-def settle(
-    run: Path, check: Check, result: dict[str, Any], fresh: np.ndarray, pictures: Callable[[], Images | None]
-) -> dict[str, Any]:
+def settle(run: Path, check: Check, result: Result, fresh: np.ndarray, pictures: Callable[[], Images | None]) -> Result:
     """Rewrite the run's labels and questions, and return its new result.
 
     ``fresh`` are the rows that were answered just now. ``pictures`` gives the run's pool, if it can be had, for the
@@ -47,10 +47,8 @@ def questions_for(check: Check, rows: np.ndarray, pictures: Callable[[], Images 
     return Questions(check.classes, check.guesses.keys[rows], "asked", check.token, pictures)
 
 
-def _promise(check: Check, added: np.ndarray, earlier: dict[str, Any]) -> dict[str, Any]:
-    promise = {
-        key: value for key, value in earlier.items() if key not in ("within_reach", "sample_size", "expected", "sheet")
-    }
+def _promise(check: Check, added: np.ndarray, earlier: Promise) -> Promise:
+    promise = cast(Promise, {key: value for key, value in earlier.items() if key not in _NEXT_STEP})
     if (check.guesses.hidden != NONE).any() or not check.audits:
         promise["true"] = true_precision(added, check.guesses.hidden)
     if check.audits or not (check.rankings or check.promised):
@@ -72,11 +70,9 @@ def _promise(check: Check, added: np.ndarray, earlier: dict[str, Any]) -> dict[s
     }
 
 
-def _next_step(
-    run: Path, check: Check, result: dict[str, Any], pictures: Callable[[], Images | None]
-) -> dict[str, Any]:
+def _next_step(run: Path, check: Check, result: Result, pictures: Callable[[], Images | None]) -> Promise:
     """The questions that are worth asking next, in a sheet if their pictures can be shown."""
-    outlook, step = check.outlook(), dict[str, Any]()
+    outlook, step = check.outlook(), Promise()
     if not outlook.size and (reach := check.within_reach()):
         step["within_reach"] = {"precision": reach[0], "added": reach[1]}
     if not outlook.questions:
@@ -117,11 +113,11 @@ def _spot_check(check: Check) -> dict[str, Any] | None:
     }
 
 
-def _classes(check: Check) -> dict[str, Any]:
+def _classes(check: Check) -> Result:
     """Each class's share of the pool, and the classes that the model takes for commoner ones."""
     names = [*check.classes, UNCLEAR, OTHER]
     answers = np.where(check.answers < NONE, check.answers + len(names) + 1, check.answers)
-    guesses, found = check.guesses.labels, dict[str, Any]()
+    guesses, found = check.guesses.labels, Result()
     strata = _strata(check, answers)
     if whole := _uniform_sample(check, answers) or strata:
         shares, intervals = pool_shares(whole, len(names))

@@ -32,7 +32,7 @@ class Reopened:
     def of(run: Path, sources: Mapping[str, Any], whole_pool: bool = True) -> "Reopened":
         """``sources`` stand in for those that the run had in memory, which its settings file cannot name."""
         request, listing = reopen(run, read_result(run)["classes"], sources)
-        settings = request.settings().run
+        settings = request.before_planning().run
         task = Task.of(listing.load(settings.side, None if whole_pool else MOST_CANDIDATES), listing.roles)
         if not len(task.pool):
             raise FewlabelError(f"{run} has no unlabelled images to choose from. {PASS_AGAIN}")

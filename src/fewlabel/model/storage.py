@@ -13,7 +13,8 @@ from fewlabel.model.classifier import Model
 from fewlabel.networks.backbones import unfilled_stages
 from fewlabel.networks.devices import fast_precisions, find_engine
 from fewlabel.networks.network import Network
-from fewlabel.networks.trunk import Trunk, cut
+from fewlabel.networks.trunk import Trunk
+from fewlabel.networks.tuning import find_tuning
 from fewlabel.runtime.files import replacing, write_text
 
 _LATER_STAGE = re.compile(r"(trunk(\.stages)+|network\.tail)\.[1-9]")
@@ -50,7 +51,7 @@ def load_model(path: Path, device: str = "auto", own: nn.Module | None = None) -
         raise FewlabelError(f"{folder / WEIGHTS} is damaged or missing: {error}") from error
     try:
         stages = unfilled_stages(card.architecture, own, divided=any(map(_LATER_STAGE.match, saved)))
-        frozen, tail = cut(stages, card.tune, card.inner_layers)
+        frozen, tail = find_tuning(card.tune).cut(stages, card.inner_layers)
         network = Network(tail, card.width, len(card.classes), engine)
         model = Model(card, Trunk(card.architecture, frozen, engine), network)
     except (TypeError, ValueError, RuntimeError, AssertionError) as error:

@@ -54,10 +54,13 @@ class CachedView:
         """Of the images that are cached, from whatever source."""
         return len(self._places)
 
+    def holds(self, hashes: np.ndarray) -> np.ndarray:
+        return np.array([key in self._places for key in hashes.tolist()], bool)
+
     def missing(self, images: Images) -> np.ndarray:
         """The positions of the distinct images that are not cached yet."""
         first = np.sort(np.unique(images.hashes, return_index=True)[1])
-        return first[np.array([key not in self._places for key in images.hashes[first].tolist()], dtype=bool)]
+        return first[~self.holds(images.hashes[first])]
 
     def fill(self, images: Images, title: str = "Reading images with the backbone") -> None:
         self._open_new()  # which other processes have written since

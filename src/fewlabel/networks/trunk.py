@@ -1,6 +1,6 @@
 """The frozen part of a network: from stored pixels to what the trained part reads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,7 +10,6 @@ import torch.nn.functional as F
 import xxhash
 from torch import Tensor, nn
 
-from fewlabel.errors import FewlabelError
 from fewlabel.networks import int8
 from fewlabel.networks.architecture import Architecture
 from fewlabel.networks.devices import Engine, image_layout
@@ -121,21 +120,3 @@ class Trunk(nn.Module):
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().flatten().view(torch.uint8).numpy())
         return digest.hexdigest()[:24]
-
-
-def cut(stages: Sequence[nn.Module], tune: str, inner_layers: int = 0) -> tuple[nn.Module | None, nn.Sequential | None]:
-    """Divide a backbone's stages into the frozen ones and the trained ones."""
-    if tune in ("all", "scratch"):
-        return None, nn.Sequential(*stages)
-    if tune == "head":
-        if not inner_layers:
-            return nn.Sequential(*stages), None
-        from fewlabel.networks.stages import WithInnerLayers
-
-        return WithInnerLayers(stages, inner_layers), None
-    blocks, trained = len(stages) - 2, int(tune.removeprefix("last:"))
-    if blocks < 1:
-        raise FewlabelError("This backbone cannot be cut into blocks. Use --tune head or --tune all.")
-    if trained > blocks:
-        raise FewlabelError(f"--tune {tune} asks for more than this backbone's {blocks} blocks.")
-    return nn.Sequential(*stages[: -trained - 1]), nn.Sequential(*stages[-trained - 1 :])

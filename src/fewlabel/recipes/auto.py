@@ -1,231 +1,245 @@
-"""The ``auto`` recipe: settles every setting that the user left open, so that the run fits its time budget."""
+"""The one place that chooses: the recipe, the backbone, and every setting that the user left open."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
-from fewlabel.algorithms.supervised import Supervised
+from fewlabel.algorithms.registry import own_class
 from fewlabel.data.labels.names import match_names
-from fewlabel.data.listing import Counts, Listing
+from fewlabel.data.listing import Listing
 from fewlabel.errors import FewlabelError
+from fewlabel.networks.backbones import describe
+from fewlabel.networks.devices import find_engine
+from fewlabel.recipes import paper
+from fewlabel.recipes.adapted import AdaptedToPool
 from fewlabel.recipes.backbone import Backbone
-from fewlabel.recipes.costs import Costs, measure_costs
-from fewlabel.recipes.defaults import (
-    FACE_INNER_LAYERS,
-    PAPER,
-    PAPER_DIFFERENCES,
-    enough_steps,
-    pool_batch,
-    tuning_defaults,
-)
-from fewlabel.recipes.learner import STARTING_SAMPLE, Learner
-from fewlabel.recipes.pool_study import INNER_FOLDS, INNER_STEPS
-from fewlabel.recipes.select_backbone import choose_backbone, load_backbone, shows_faces
+from fewlabel.recipes.base import Job, Predict, Recipe, Train
+from fewlabel.recipes.budget import price, shrink
+from fewlabel.recipes.candidates import FOR_FACES, FOR_OTHERS, Candidate, image_seconds, shows_faces
+from fewlabel.recipes.learner import FACE_INNER_LAYERS, Learner
+from fewlabel.recipes.options import TUNED, Options
 from fewlabel.recipes.settings import Settings
+from fewlabel.recipes.speeds import MeasuredSpeeds, Speeds
+from fewlabel.recipes.teacher_student import TeacherStudent
 from fewlabel.runtime.clock import Clock
+from fewlabel.runtime.memo import shared
 from fewlabel.runtime.progress import duration, say
+
+Work = Callable[[Recipe, Listing], list[Job]]
+"""Lists all that a command does with a recipe."""
+
+NEEDS_POOL = "needs unlabelled images. Name some with --unlabelled, or hide some labels with --labels-per-class."
 
 _FILL = 0.92  # of the time that is left: speeds measured in a second are good to a few per cent
 _CLOSING_SECONDS = 6.0  # saving the model, loading it again, and the report
-_LEAST_STEPS = 20
-_NEEDS_POOL = "needs unlabelled images. Name some with --unlabelled, or hide some labels with --labels-per-class."
-_HEAD_POOL_FOR_A_CLASS, _HEAD_POOL = 200, 6000  # behind a frozen trunk, a larger pool gains little
-
-
-@dataclass(frozen=True)
-class Demand:
-    """What a verb needs done beyond ``train``'s own work."""
-
-    whole_pool: bool = False
-    """Every pool image is decoded and predicted, however many of them training uses."""
-    seconds: Callable[[Costs, Settings, Listing], float] = lambda costs, settings, listing: 0.0
+_LEAST_TAUGHT_POOL = 500
+_CACHED_POOL, _CACHED_POOL_FOR_A_CLASS = 6000, 200  # behind a frozen trunk, a larger pool gains little
+_WORTHWHILE_POOL, _WORTHWHILE_POOL_FOR_A_CLASS = 1500, 100  # enough for the shares, and for each class to cluster
+_WORTHWHILE_STEPS, _WORTHWHILE_TAUGHT_STEPS = 400, 60
+# Only a GPU has time for the student's own predictions, which need a further view and pass.
+_TUNED_ON_CPU, _TUNED_ON_GPU = {"pool_views": 1}, {"tune": "all", "batch_size": 32, "own_share": 0.5}
 
 
 @dataclass(frozen=True)
 class Plan:
-    learner: Learner
-    costs: Costs | None = None
-    """None where the settings fix the work, and nothing was measured."""
+    """Finished: nothing in it is left open."""
+
+    recipe: Recipe
+    jobs: list[Job]
     seconds: float | None = None
-    """The expected time from now."""
+    """The expected time from now. None where the settings fix the work, and nothing was measured."""
+
+    @property
+    def settings(self) -> Settings:
+        return self.recipe.learner.settings
+
+    @property
+    def pool(self) -> int:
+        """How many of the pool's images are needed."""
+        trained = (job.pool for job in self.jobs if isinstance(job, Train))
+        predicted = (job.count for job in self.jobs if isinstance(job, Predict) and job.part == "pool")
+        return max([self.settings.run.pool_limit, *trained, *predicted])
 
 
-def make_plan(
-    settings: Settings,
-    listing: Listing,
-    clock: Clock,
-    auto_method: bool,
-    demand: Demand | None = None,
-    may_tune: bool = False,
-) -> Plan:
-    """With ``steps`` given, nothing depends on a measurement, so the same command always trains the same model.
+def recipe_for(learner: Learner) -> Recipe:
+    settings = learner.settings
+    if settings.own_recipe or settings.run.recipe != "auto":
+        return own_class(settings.own_recipe or settings.run.recipe, Recipe)(learner)
+    return (TeacherStudent if settings.method.taught else AdaptedToPool)(learner)
 
-    ``may_tune`` lets the plan put a tuned network in place of the default head.
-    """
-    demand, counts = demand or Demand(), listing.counts
-    if settings.method.uses_pool() and not counts.pool:
-        raise FewlabelError(f"--method {settings.run.method} {_NEEDS_POOL}")
-    if demand.whole_pool and not counts.pool:
-        raise FewlabelError(f"This command {_NEEDS_POOL}")
-    settings = _first_defaults(settings, listing, auto_method)
 
-    def seconds_left() -> float:
-        return (60 * settings.run.minutes - clock.seconds - _CLOSING_SECONDS) * _FILL
+def make_plan(options: Options, listing: Listing, clock: Clock, work: Work) -> Plan:
+    """With ``steps`` given, nothing depends on a measurement, so the same command always trains the same model."""
+    draft, counts = _Draft(options, listing, clock, work), listing.counts
+    backbone = draft.choose_network()
+    settings, timed = draft.settings(), draft.is_open("steps")
+    draft.default(steps=settings.enough_steps(counts.labelled, counts.pool))
+    pool = min(counts.pool, draft.settings().run.steps * settings.pool_batch)
+    if timed and settings.tuning.cached and (settings.tuning.head_only or settings.method.taught):
+        pool = min(pool, max(_CACHED_POOL, _CACHED_POOL_FOR_A_CLASS * len(listing.classes)))
+    draft.default(pool_limit=pool)
 
-    timed = not settings.given("steps")
-    if not settings.given("backbone") or settings.run.backbone == "auto":
-        images = _least_images(settings, listing, demand)
-        seconds = 0.85 * seconds_left() - 15 if timed else None
-        settings = choose_backbone(settings, listing, images, seconds, may_tune, counts.pool * demand.whole_pool)
-    settings = _checking_defaults(settings, listing.counts, auto_method)
-    backbone = load_backbone(settings, listing)
-    settings = _backbone_defaults(settings, backbone, listing)
+    def plan(settings: Settings) -> Plan:
+        recipe = recipe_for(Learner(settings, backbone, listing.classes))
+        return Plan(recipe, work(recipe, listing))
 
-    steps = enough_steps(settings, counts.labelled, counts.pool) if timed else settings.run.steps
-    pool = min(counts.pool, steps * pool_batch(settings))
-    if timed and (settings.run.tune == "head" or settings.method.taught) and settings.run.cached:
-        pool = min(pool, max(_HEAD_POOL, _HEAD_POOL_FOR_A_CLASS * len(listing.classes)))
-    wanted = settings.with_defaults(steps=steps, pool_limit=pool)
     if not timed:
-        return Plan(Learner(wanted, backbone, listing.classes))
-    costs = measure_costs(Learner(wanted, backbone, listing.classes), listing, min(0.4 * settings.run.minutes, 3.0))
-    budget, unavoidable = seconds_left(), expected_seconds(wanted.changed(steps=0), listing, costs, demand)
-    if demand.whole_pool and unavoidable > budget:  # the run is late anyway, and starving its training saves little
-        budget = 1.1 * unavoidable
-    fitted = _shrink(
-        wanted, settings.given("pool_limit"), lambda s: expected_seconds(s, listing, costs, demand), budget
-    )
-    return Plan(
-        Learner(fitted, backbone, listing.classes),
-        costs,
-        expected_seconds(fitted, listing, costs, demand) + _CLOSING_SECONDS,
-    )
+        return plan(draft.settings())
+    speeds = MeasuredSpeeds(listing, settings.run.side, min(0.4 * settings.run.minutes, 3.0))
+
+    def seconds(settings: Settings) -> float:
+        return price(plan(settings).jobs, speeds).total
+
+    seconds(wanted := draft.settings())  # the measuring is done before the time that is left is read
+    fitted = plan(shrink(wanted, "pool_limit" in options.values, seconds, draft.seconds_left))
+    return Plan(fitted.recipe, fitted.jobs, seconds(fitted.settings) + _CLOSING_SECONDS)
 
 
-def _first_defaults(settings: Settings, listing: Listing, auto_method: bool) -> Settings:
-    run, counts = settings.run, listing.counts
-    settings = replace(settings, data=settings.data.model_copy(update={"pixel_range": listing.settings.pixel_range}))
-    if run.preset == "paper":
-        if settings.extra is None:
-            say(PAPER_DIFFERENCES)
-        protocol = {key: value for key, value in PAPER.items() if key != "steps" or not settings.given("minutes")}
-        settings = settings.with_defaults(**protocol, size=min(max(listing.natural_side, 32), 224))
-    if run.class_shares:
-        names = match_names(run.class_shares, listing.classes)
-        if sorted(names.values()) != sorted(listing.classes) or len(names) != len(run.class_shares):
-            raise FewlabelError(f"class_shares needs one share for each class: {', '.join(listing.classes)}.")
-        settings = settings.changed(class_shares={names[name]: share for name, share in run.class_shares.items()})
-    if auto_method and run.tune == "head" and counts.pool:
-        settings = settings.with_defaults(screen_pool=True, estimate_shares=not run.class_shares)
-    return settings.with_defaults(mirror=listing.mirror)
+class _Draft:
+    """A plan in the making: the user's options, and the values that have been chosen beside them."""
 
+    def __init__(self, options: Options, listing: Listing, clock: Clock, work: Work) -> None:
+        self._options, self._listing, self._clock, self._work = options, listing, clock, work
+        self._chosen: dict[str, Any] = {"pixel_range": listing.settings.pixel_range}
+        self._asked = asked = options.before_planning(listing.counts.pool > 0)
+        self._on_cpu = find_engine(asked.run.device, asked.run.dtype).device.type == "cpu"
+        self._may_tune = options.allow_tuning and listing.counts.pool >= _LEAST_TAUGHT_POOL
+        if "method" in options.values and asked.method.uses_pool() and not listing.counts.pool:
+            raise FewlabelError(f"--method {asked.run.method} {NEEDS_POOL}")
+        if asked.run.preset == "paper":
+            if options.verb is None:
+                say(paper.DIFFERENCES)
+            protocol = {
+                key: value for key, value in paper.PROTOCOL.items() if key != "steps" or self.is_open("minutes")
+            }
+            self.default(**protocol, size=min(max(listing.natural_side, 32), 224))
+        if shares := asked.run.class_shares:
+            names = match_names(shares, listing.classes)
+            if sorted(names.values()) != sorted(listing.classes) or len(names) != len(shares):
+                raise FewlabelError(f"class_shares needs one share for each class: {', '.join(listing.classes)}.")
+            self._chosen["class_shares"] = {names[name]: share for name, share in shares.items()}
+        if self.is_open("method") and (asked.tuning.head_only or options.allow_tuning) and listing.counts.pool:
+            self.default(screen_pool=True, estimate_shares=not shares)
+        self.default(mirror=listing.mirror)
 
-def _checking_defaults(settings: Settings, counts: Counts, auto_method: bool) -> Settings:
-    """A head is cheap to train again for every fold of the labels. A tuned network is not, so its teacher stands in."""
-    run, needs_estimate = settings.run, not (counts.test or counts.validation)
-    if run.held_folds > run.folds:
-        raise FewlabelError(f"held_folds cannot be more than folds, which is {run.folds}.")
-    if settings.given("held_folds"):
-        return settings
-    if run.tune == "head":
-        return settings.changed(held_folds=run.folds * (needs_estimate or (auto_method and not counts.validation)))
-    if needs_estimate and (auto_method or run.held_by == "teacher") and settings.method.taught:
-        return settings.changed(held_folds=run.folds, held_by="teacher")
-    return settings.changed(held_folds=int(needs_estimate))
+    def is_open(self, key: str) -> bool:
+        return key not in self._options.values and key not in self._chosen
 
+    def default(self, **values: Any) -> None:
+        """Choose those of these that are still open. What the user gave always stands."""
+        self._chosen |= self._open(values)
 
-def _backbone_defaults(settings: Settings, backbone: Backbone, listing: Listing) -> Settings:
-    size, engine = backbone.architecture.size, backbone.trunk.engine
-    if settings.run.dtype == "int8" and engine.precision != "int8":
-        raise FewlabelError("dtype=int8 needs a frozen transformer: use --tune head or last:N with one.")
-    settings = settings.changed(size=size, device=str(engine.device), dtype=engine.precision)
-    settings = settings.with_defaults(side=max(4, min(listing.natural_side, size)))
-    if backbone.zero_shot is None:
-        if settings.run.name_prior:
+    def settings(self, **trial: Any) -> Settings:
+        """With any ``trial`` values in place of open ones."""
+        return self._options.settings(self._chosen | self._open(trial), self._listing.counts.pool > 0)
+
+    @property
+    def seconds_left(self) -> float:
+        return (60 * self._asked.run.minutes - self._clock.seconds - _CLOSING_SECONDS) * _FILL
+
+    def choose_network(self) -> Backbone:
+        """Settles everything but the steps and the pool."""
+        named = self._chosen.get("backbone", self._asked.run.backbone)
+        if named == "auto" and not self._asked.tuning.keeps_weights:
+            self._chosen["backbone"] = "tiny" if self._on_cpu else "wrn-28-2"
+        elif named == "auto" or (self._may_tune and any(named == each.backbone for each in FOR_FACES)):
+            self._choose_among([each for each in FOR_FACES if named in ("auto", each.backbone)], named == "auto")
+        self._chosen |= self._checking(self.settings())
+        backbone = self._load(settings := self.settings(), not self.is_open("size"))
+        size, engine = backbone.architecture.size, backbone.trunk.engine
+        if settings.run.dtype == "int8" and engine.precision != "int8":
+            raise FewlabelError("dtype=int8 needs a frozen transformer: use --tune head or last:N with one.")
+        self._chosen |= {"size": size, "device": str(engine.device), "dtype": engine.precision}
+        self.default(side=max(4, min(self._listing.natural_side, size)))
+        if backbone.zero_shot is not None:
+            self._use_class_names(backbone)
+        elif settings.run.name_prior:
             raise FewlabelError("name_prior needs a pretrained CLIP backbone.")
-    else:
+        if settings.tuning.cached and not backbone.pretrained and settings.own is None:
+            say(f"{settings.run.backbone} has no pretrained weights, so its frozen part stays random.")
+        self.default(**self.settings().optimiser_defaults(backbone.architecture, self._on_cpu))
+        return backbone
+
+    def _choose_among(self, for_faces: list[Candidate], open_choice: bool) -> None:
+        """The strongest backbone that does a worthwhile run in time, and for faces a tuning of it if one fits.
+
+        The fastest one says what kind of images these are, and how fast this machine reads them.
+        """
+        listing, first = self._listing, for_faces[0]
+        probe = self._load(self._asked.changed(backbone=first.backbone, size=first.size, tune="head"), True)
+        faces = self._asked.data.faces or shows_faces(probe, listing)
+        candidates = for_faces if faces or self._asked.run.name_prior else FOR_OTHERS
+        unit = cache(lambda: image_seconds(probe, listing) / first.cost)
+
+        def strongest(recipe: dict[str, Any]) -> Candidate | None:
+            jobs, seconds = self._worthwhile_jobs(recipe, probe), 0.85 * self.seconds_left
+            sized = [each.at(self._options.values.get("size") and self._asked.run.size) for each in candidates]
+            fitting = [each for each in sized if price(jobs, Speeds(unit() * each.cost)).total * each.spare <= seconds]
+            return fitting[-1] if fitting else None
+
+        tuned = TUNED | (_TUNED_ON_CPU if self._on_cpu else _TUNED_ON_GPU)
+        if not self.is_open("steps"):
+            chosen = candidates[0 if self._on_cpu else -1]
+        elif faces and self._may_tune and (fitting := strongest(tuned)):
+            chosen = fitting
+            self.default(**tuned)
+        elif open_choice:
+            chosen = strongest({}) or candidates[0]
+        else:
+            return
+        self._chosen["backbone"] = chosen.backbone
+        self.default(size=chosen.size, face_prompts=faces)
+
+    def _worthwhile_jobs(self, recipe: dict[str, Any], probe: Backbone) -> list[Job]:
+        """The work that is worth having before a stronger backbone is."""
+        settings, listing = self.settings(**recipe), self._listing
+        steps = _WORTHWHILE_TAUGHT_STEPS if settings.method.taught else _WORTHWHILE_STEPS
+        pool = max(_WORTHWHILE_POOL, _WORTHWHILE_POOL_FOR_A_CLASS * len(listing.classes)) * settings.method.uses_pool()
+        values = settings.optimiser_defaults(probe.architecture, self._on_cpu) | recipe | self._checking(settings)
+        learner = Learner(self.settings(**values, steps=steps, pool_limit=pool), probe, listing.classes)
+        return self._work(recipe_for(learner), listing)
+
+    def _checking(self, settings: Settings) -> dict[str, Any]:
+        """A head is cheap to train again for every fold of the labels. A tuned network is not, so a head stands in."""
+        run, counts, chosen_method = settings.run, self._listing.counts, "method" not in self._options.values
+        needs_estimate = not (counts.test or counts.validation)
+        if run.held_folds > run.folds:
+            raise FewlabelError(f"held_folds cannot be more than folds, which is {run.folds}.")
+        if not self.is_open("held_folds"):
+            return {}
+        if settings.tuning.head_only:
+            return {"held_folds": run.folds * (needs_estimate or (chosen_method and not counts.validation))}
+        by_teacher = run.held_by == "teacher" or (chosen_method and self.is_open("held_by"))
+        if needs_estimate and by_teacher and settings.method.taught:
+            return {"held_folds": run.folds, "held_by": "teacher"}
+        return {"held_folds": int(needs_estimate)}
+
+    def _use_class_names(self, backbone: Backbone) -> None:
         from fewlabel.networks.text_prior import names_say_something
 
-        faces = settings.run.face_prompts if settings.given("face_prompts") else shows_faces(backbone, listing)
-        settings = settings.with_defaults(face_prompts=faces, name_prior=names_say_something(listing.classes))
-        if faces and settings.run.tune == "head" and not settings.given("inner_layers"):
-            settings = settings.changed(inner_layers=FACE_INNER_LAYERS)
-            backbone.divide("head", FACE_INNER_LAYERS)
-    if settings.run.cached and not backbone.pretrained and settings.own is None:
-        say(f"{settings.run.backbone} has no pretrained weights, so its frozen part stays random.")
-    return settings.with_defaults(**tuning_defaults(settings, backbone.architecture, engine.device.type == "cpu"))
+        if self.is_open("face_prompts"):
+            self._chosen["face_prompts"] = shows_faces(backbone, self._listing)
+        self.default(name_prior=names_say_something(self._listing.classes))
+        settings = self.settings()
+        if settings.run.face_prompts and settings.tuning.head_only and self.is_open("inner_layers"):
+            self._chosen["inner_layers"] = FACE_INNER_LAYERS
+            backbone.divide(settings.tuning, FACE_INNER_LAYERS)
 
+    def _load(self, settings: Settings, sized: bool) -> Backbone:
+        run = settings.run
+        architecture = describe(run.backbone, run.size if sized else None, self._listing.natural_side)
+        if settings.own is not None or (settings.tuning.head_only and self.is_open("inner_layers")):
+            return Backbone(settings, architecture)  # it may yet be divided another way, so it is not shared
+        key = run.backbone, architecture.model_dump_json(), run.tune, run.inner_layers, run.device, run.dtype
+        return shared("backbone", key, lambda: Backbone(settings, architecture))
 
-def _least_pool(settings: Settings, pool: int, classes: int) -> int:
-    """Enough to estimate class shares, and for each class to form a cluster."""
-    return min(pool, max(1500, 100 * classes)) if settings.method.uses_pool() else 0
-
-
-def _least_images(settings: Settings, listing: Listing, demand: Demand) -> float:
-    """The passes through the backbone that are worth having before a stronger backbone is."""
-    run, counts = settings.run, listing.counts
-    pool = run.pool_limit if settings.given("pool_limit") else _least_pool(settings, counts.pool, len(listing.classes))
-    views = 1 if run.method == "self-training" else 3 * run.pool_views
-    images = counts.test + counts.validation + counts.labelled * run.labelled_views + min(pool, counts.pool) * views
-    return images + (counts.pool - pool if demand.whole_pool else 0) + (0 if run.tune == "head" else 50_000)
-
-
-def expected_seconds(settings: Settings, listing: Listing, costs: Costs, demand: Demand) -> float:
-    run, counts = settings.run, listing.counts
-    pool, scored = min(run.pool_limit, counts.pool), counts.test + counts.validation
-    unused = counts.pool - pool if demand.whole_pool else 0
-    decoding = (counts.labelled + pool + unused + scored) * costs.decode
-    reading = (counts.labelled * costs.labelled_views + pool * costs.pool_views + unused + scored) * costs.trunk
-
-    by_model = run.held_folds * (run.held_by == "model")
-    baselines = run.baseline and settings.method is not Supervised and bool(scored or run.held_by == "model")
-    baseline_fits = baselines * (1 + (0 if scored else by_model))
-    fits = 1 + by_model
-    training = run.steps * (fits * costs.step + baseline_fits * costs.baseline_step)
-    started = (
-        0
-        if run.tune == "scratch"
-        else (fits + baseline_fits) * (STARTING_SAMPLE + min(counts.labelled, STARTING_SAMPLE))
-    )
-    predicted = started + (1 + baselines) * (scored + counts.labelled * by_model / run.folds)
-    studying = _studying_seconds(settings, counts, costs, pool)
-    return decoding + reading + training + predicted * costs.tail + studying + demand.seconds(costs, settings, listing)
-
-
-def _studying_seconds(settings: Settings, counts: Counts, costs: Costs, pool: int) -> float:
-    """For screening the pool, estimating its class shares, and a teacher."""
-    run = settings.run
-    screening = (1 + run.held_folds) * (0.3 + pool / 5000) * run.screen_pool
-    quick_fits = INNER_FOLDS * INNER_STEPS * (run.estimate_shares or run.screen_pool)
-    if not settings.method.taught:
-        return screening + (1 + run.held_folds) * quick_fits * run.steps * costs.baseline_step
-    checks = run.held_folds * (run.folds if run.held_by == "model" else quick_fits + 3)
-    training = (run.folds + checks) * (costs.teacher_training or run.steps * costs.baseline_step)
-    return screening + training + (counts.labelled + pool) * costs.teacher + STARTING_SAMPLE * costs.tail
-
-
-def _shrink(wanted: Settings, pool_is_given: bool, seconds: Callable[[Settings], float], budget: float) -> Settings:
-    """Cut steps and pool by one factor until the run fits. A head's steps are cheap, so they are cut last."""
-    run = wanted.run
-
-    def scaled(factor: float) -> Settings:
-        steps = round(run.steps * (min(1.0, 8 * factor) if run.tune == "head" else factor))
-        pool = max(round(run.pool_limit * factor), min(run.pool_limit, 100))
-        if not run.cached:  # fresh pixels cost only their decoding, so the pool need only match the steps
-            pool = min(run.pool_limit, max(steps, _LEAST_STEPS) * pool_batch(wanted))
-        least = min(run.steps, 100 if run.tune == "head" else _LEAST_STEPS)
-        return wanted.changed(steps=max(steps, least), pool_limit=run.pool_limit if pool_is_given else pool)
-
-    if seconds(wanted) <= budget:
-        return wanted
-    low, high = 0.0, 1.0
-    for _ in range(24):
-        middle = (low + high) / 2
-        low, high = (middle, high) if seconds(scaled(middle)) <= budget else (low, middle)
-    return scaled(low)
+    def _open(self, values: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in values.items() if self.is_open(key)}
 
 
 def announce(plan: Plan, listing: Listing, clock: Clock) -> None:
-    run, counts = plan.learner.settings.run, listing.counts
+    run, counts = plan.settings.run, listing.counts
     pool = f" and {min(run.pool_limit, counts.pool):,} of {counts.pool:,} unlabelled" if run.pool_limit else ""
     say(
         f"Plan: {run.method} for {run.steps:,} steps on {counts.labelled:,} labelled{pool} images; {run.backbone} at "

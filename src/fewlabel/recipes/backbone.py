@@ -14,7 +14,8 @@ from fewlabel.networks.backbones import build_stages, find_family, pretrained_we
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
 from fewlabel.networks.network import Network
-from fewlabel.networks.trunk import Trunk, cut
+from fewlabel.networks.trunk import Trunk
+from fewlabel.networks.tuning import Tuning, find_tuning
 from fewlabel.recipes.settings import Settings
 from fewlabel.runtime.seeds import derive_seed
 
@@ -25,12 +26,7 @@ if TYPE_CHECKING:
 class Backbone:
     def __init__(self, settings: Settings, architecture: Architecture) -> None:
         run = settings.run
-        self.name, self.architecture, self._own, self._scratch = (
-            run.backbone,
-            architecture,
-            settings.own,
-            run.tune == "scratch",
-        )
+        self.architecture, self._own, self._scratch = architecture, settings.own, not settings.tuning.keeps_weights
         self.engine = find_engine(run.device, run.dtype)
         weights = None if self._scratch else pretrained_weights(run.backbone)
         self.pretrained = weights is not None
@@ -40,11 +36,11 @@ class Backbone:
         if weights is not None and (family := find_family(run.backbone)):
             family.place_patches(self._stages[0], weights)
             self.zero_shot = family.zero_shot(weights)
-        self.divide(run.tune, run.inner_layers)
+        self.divide(settings.tuning, run.inner_layers)
 
-    def divide(self, tune: str, inner_layers: int) -> None:
+    def divide(self, tuning: Tuning, inner_layers: int) -> None:
         """Cut the stages into a frozen trunk and a tail."""
-        frozen, self._tail = cut(self._stages, tune, inner_layers)
+        frozen, self._tail = tuning.cut(self._stages, inner_layers)
         self.trunk = Trunk(self.architecture, frozen, self.engine)
         self.cache = FeatureCache(self.trunk)
         size = self.architecture.size
@@ -66,7 +62,7 @@ class Backbone:
         if inner_layers not in self._frozen:
             whole, tail = copy.copy(self), list(copy.deepcopy(self._tail) or [])
             whole._stages = self._stages[: len(self._stages) - len(tail)] + tail
-            whole.divide("head", inner_layers)
+            whole.divide(find_tuning("head"), inner_layers)
             self._frozen[inner_layers] = whole
         return self._frozen[inner_layers]
 

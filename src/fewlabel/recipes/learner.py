@@ -1,6 +1,6 @@
-"""Fitting one model to some labelled and unlabelled images, as the plan says."""
+"""One training of one network, on some labelled and unlabelled images."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +10,14 @@ from fewlabel.algorithms.base import Method, Task
 from fewlabel.algorithms.self_training import SelfTraining
 from fewlabel.algorithms.step import Feed, Role
 from fewlabel.algorithms.supervised import Supervised
-from fewlabel.analysis.calibration import fit_temperature, match_temperature
+from fewlabel.analysis.calibration import fit_temperature
 from fewlabel.analysis.shares import label_shares
+from fewlabel.data.findings import Finding
 from fewlabel.data.images import Images
 from fewlabel.model.card import REMEMBERED, Card
 from fewlabel.model.classifier import Model
 from fewlabel.networks.network import Network
 from fewlabel.recipes.backbone import Backbone
-from fewlabel.recipes.defaults import pool_batch, teacher_settings
-from fewlabel.recipes.pool_study import PoolStudy, study_pool
 from fewlabel.recipes.settings import RunSettings, Settings
 from fewlabel.runtime.seeds import derive_seed, generator
 from fewlabel.training.feeds import CachedFeed, PixelFeed
@@ -26,8 +25,32 @@ from fewlabel.training.history import History
 from fewlabel.training.loop import fit
 
 STARTING_SAMPLE = 256
-"""Images from which a pretrained network that is tuned gets its centre and scale. A head takes more."""
 _HEAD_STARTING_SAMPLE = 8192
+
+
+FACE_INNER_LAYERS = 2
+
+
+@dataclass(frozen=True)
+class UsedPool:
+    """The pool as a training uses it."""
+
+    images: Images
+    shares: np.ndarray | None = None
+    """Of the classes, if they are known."""
+    temperature: float | None = None
+    """What calibrates a labels-only model, if that is known."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The images that were refused, each with the reason."""
+    findings: tuple[Finding, ...] = ()
+
+    def without(self, refused: np.ndarray, kind: str, reason: str) -> "UsedPool":
+        if not refused.any():
+            return self
+        count, action = int(refused.sum()), "left out; --set screen_pool=false keeps them"
+        finding = Finding(kind=kind, count=count, message=f"{count:,} pool images are {reason}.", action=action)
+        left_out = self.left_out | dict.fromkeys(self.images.keys[refused], reason)
+        return replace(self, images=self.images[~refused], left_out=left_out, findings=(*self.findings, finding))
 
 
 @dataclass(frozen=True)
@@ -35,13 +58,17 @@ class Fitted:
     model: Model
     history: History
     labels_used: int
-    study: PoolStudy
-    """The pool as it was used."""
+    pool: UsedPool
+
+    @property
+    def shares(self) -> np.ndarray | None:
+        """The class shares that the model was adapted to, if any."""
+        return self.pool.shares if len(self.pool.images) else None
 
 
 @dataclass(frozen=True)
 class Learner:
-    """It reads no labels but those passed to ``fit``, so any that are held out stay unseen."""
+    """Trains one network by one method. Recipes are made of such trainings."""
 
     settings: Settings
     backbone: Backbone
@@ -52,74 +79,64 @@ class Learner:
         return replace(self, settings=self.settings.changed(**values))
 
     def labels_only(self) -> "Learner":
-        """The baseline: the same network, augmentation of the labelled images, optimiser and steps."""
         if self.settings.method is Supervised:
             return self
         return replace(self, settings=self.settings.with_method(Supervised))
 
-    def teacher(self, labelled: int) -> "Learner":
-        """What studies the pool: on a pretrained backbone, a head that has all of it frozen."""
-        if self.settings.run.tune == "head" or not self.backbone.pretrained:
+    def without_pool(self) -> "Learner":
+        """What trains where no pool image is left."""
+        return self.labels_only() if self.settings.method.uses_pool() else self
+
+    def head(self, labelled: int) -> "Learner":
+        """On a pretrained backbone, a self-training head that has all of it frozen, and reads only plain images."""
+        if self.settings.tuning.head_only or not self.backbone.pretrained:
             return self
-        settings = teacher_settings(self.settings.with_method(SelfTraining), self.backbone.architecture, labelled)
-        return Learner(settings, self.backbone.frozen(settings.run.inner_layers), self.classes)
+        inner_layers = FACE_INNER_LAYERS * self.settings.run.face_prompts
+        head = self.settings.with_method(SelfTraining)
+        head = head.changed(tune="head", inner_layers=inner_layers, labelled_views=1, warmup=0.0, launch="auto")
+        head = head.changed(**head.optimiser_defaults(self.backbone.architecture, on_cpu=True))
+        return Learner(
+            head.changed(steps=head.enough_steps(labelled, 0)), self.backbone.frozen(inner_layers), self.classes
+        )
 
-    def fit(
-        self, labelled: Images, pool: Images | None = None, checkpoint: Path | None = None, title: str = "Training"
-    ) -> Fitted:
-        run, method = self.settings.run, self.settings.method
-        pool = pool if pool is not None and method.uses_pool() else labelled[:0]
-        study = PoolStudy(pool, self._given_shares())
-        if len(pool) and (run.screen_pool or run.estimate_shares or method.taught):
-            study = study_pool(self.teacher(len(labelled)), labelled, study, method.taught)
-        if method.taught and study.teacher:
-            return self._teach(labelled, pool, study, checkpoint, title)
-        return self.train(labelled, study, study.pool, checkpoint, title)
-
-    def _teach(self, labelled: Images, pool: Images, study: PoolStudy, checkpoint: Path | None, title: str) -> Fitted:
-        """Train a student, and make it as confident as its teacher of images that it has not learnt.
-
-        That calibrates it at no cost in labels. If all of ``pool`` was refused, its time goes to the labels.
-        """
-        assert study.teacher
-        run, used = self.settings.run, len(study.pool)
-        apart = min(STARTING_SAMPLE, used // 5)
-        sample = study.pool[:apart] if apart else pool[:STARTING_SAMPLE]
-        labels = label_shares(labelled.labels, len(self.classes))
-        shift = np.log(study.shares / labels) if study.shares is not None and used else 0.0
-        taught = replace(study, pool=study.pool[apart:])
-        learner = self if used else self.changed(steps=run.steps * (1 + pool_batch(self.settings) // run.batch_size))
-        fitted = learner.train(labelled, taught, sample[:apart], checkpoint, title, study.teacher(taught.pool) + shift)
-        temperature = match_temperature(fitted.model.logits(sample), study.teacher(sample) + shift)
-        return replace(fitted, model=fitted.model.with_temperature(temperature), study=study)
+    def whole(self, pool: Images) -> UsedPool:
+        """All of a pool, if the method uses one, with any class shares that the user gave."""
+        given = self.settings.run.class_shares
+        shares = np.array([given[name] for name in self.classes]) / sum(given.values()) if given else None
+        return UsedPool(pool[: len(pool) * self.settings.method.uses_pool()], shares)
 
     def train(
         self,
         labelled: Images,
-        study: PoolStudy,
-        centred_on: Images,
+        pool: UsedPool | None = None,
+        centred_on: Images | None = None,
         checkpoint: Path | None = None,
         title: str = "Training",
         teachings: np.ndarray | None = None,
     ) -> Fitted:
-        """One training, on a pool that has been studied."""
-        pool, backbone = study.pool, self.backbone
-        learner = self.labels_only() if self.settings.method.uses_pool() and not len(pool) else self
-        method = learner.method(labelled.labels, len(pool), study.shares, study.temperature, teachings)
-        network, feed = self.start(labelled, centred_on), self._feed(labelled, pool)
+        """The features are centred on the pool, unless other images are given for that."""
+        pool, backbone = pool or UsedPool(labelled[:0]), self.backbone
+        learner = self if len(pool.images) else self.without_pool()
+        method = learner.method(labelled.labels, len(pool.images), pool.shares, pool.temperature, teachings)
+        network = self.start(labelled, pool.images if centred_on is None else centred_on)
         if method.taught and not network.head_only:  # whose bias moves too slowly to learn the pool's mix of classes
             network.classifier.bias.data -= method.task.labelled_shift().to(backbone.engine.device)
         if checkpoint and backbone.trunk.frozen:  # a checkpoint that was made on other features is of no use
             checkpoint = checkpoint.with_stem(f"{checkpoint.stem}-{backbone.trunk.fingerprint[:8]}")
+        feed = self._feed(labelled, pool.images)
         average, history = fit(network, method, feed, labelled.labels, self.training(len(labelled)), checkpoint, title)
-        return Fitted(self.model(average), history, len(labelled), study)
+        return Fitted(self.model(average), history, len(labelled), pool)
+
+    @property
+    def starting_sample(self) -> int:
+        """How many images give an untrained network the centre and scale of its features. Random ones have neither."""
+        return _HEAD_STARTING_SAMPLE if self.settings.tuning.head_only else STARTING_SAMPLE * self.backbone.pretrained
 
     def start(self, labelled: Images, pool: Images) -> Network:
         """An untrained network. On pretrained features it is centred on the pool, and knows the class names."""
         run, backbone = self.settings.run, self.backbone
         network = backbone.network(len(self.classes), run.seed)
-        if backbone.pretrained or network.head_only:
-            limit = _HEAD_STARTING_SAMPLE if network.head_only else STARTING_SAMPLE
+        if limit := self.starting_sample:
             shuffled = labelled[generator(run.seed, "starting sample").permutation(len(labelled))[:limit]]
             features = backbone.features(Images.join([pool[:limit], shuffled])[:limit])
             network.start_from(features, self._prior(features, shuffled))
@@ -152,7 +169,7 @@ class Learner:
             class_shares=None if shares is None else torch.from_numpy(shares).float(),
             mirror=run.mirror,
             batch_size=run.batch_size,
-            inputs="features" if run.tune == "head" else "activations" if run.cached else "pixels",
+            inputs=self.settings.tuning.inputs,
             temperature=temperature,
             teachings=None if teachings is None else torch.from_numpy(teachings).float(),
         )
@@ -163,7 +180,7 @@ class Learner:
     def training(self, labels: int) -> RunSettings:
         """A head is a ridge-penalised probe: its decay weakens as labels accumulate."""
         run = self.settings.run
-        ridge = run.ridge * self.backbone.width / labels if run.tune == "head" else 0.0
+        ridge = run.ridge * self.backbone.width / labels if self.settings.tuning.head_only else 0.0
         return run.model_copy(update={"weight_decay": run.weight_decay + ridge})
 
     def model(self, network: Network) -> Model:
@@ -184,10 +201,6 @@ class Learner:
     def _feed(self, labelled: Images, pool: Images) -> Feed:
         run = self.settings.run
         images: dict[Role, Images] = {"labelled": labelled, "pool": pool}
-        if run.cached:
+        if self.settings.tuning.cached:
             return CachedFeed(self.backbone.cache, images, {"labelled": run.labelled_views, "pool": run.pool_views})
         return PixelFeed(self.backbone.trunk, images)
-
-    def _given_shares(self) -> np.ndarray | None:
-        given = self.settings.run.class_shares
-        return np.array([given[name] for name in self.classes]) / sum(given.values()) if given else None

@@ -1,13 +1,16 @@
-"""Every setting of a run, under one flat set of keys."""
+"""Every setting of a run, typed and complete."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, Field
 from torch import nn
 
 from fewlabel.algorithms.base import Method, MethodSettings
 from fewlabel.data.settings import DataSettings
+from fewlabel.networks.architecture import Architecture
+from fewlabel.networks.tuning import Tuning, find_tuning
 from fewlabel.training.settings import TrainingSettings
 
 DEFAULT_MINUTES = 10.0
@@ -24,7 +27,10 @@ class RunSettings(TrainingSettings, frozen=True):
     )
 
     method: str = Field("supervised", description="a method's name, or file.py:Class")
-    tune: str = Field("head", pattern=r"^(head|all|scratch|last:[1-9]\d*)$", description="what is trained")
+    recipe: str = Field("auto", min_length=1, description="file.py:Class, for a recipe of one's own")
+    tune: Annotated[str, AfterValidator(lambda name: find_tuning(name).name)] = Field(
+        "head", description="what is trained"
+    )
     backbone: str = Field("auto", description="a timm name, a folder of timm weights, or one of ours")
     size: int = Field(224, ge=8, le=1024, description="side of the backbone's input")
     side: int = Field(224, ge=4, le=1024, description="side at which images are stored and augmented")
@@ -45,21 +51,6 @@ class RunSettings(TrainingSettings, frozen=True):
     held_folds: int = Field(0, ge=0, description="how many of those parts are held out, each in turn")
     held_by: Literal["model", "teacher"] = Field("model", description="which of the two is trained again for each part")
 
-    @property
-    def cached(self) -> bool:
-        """Whether part of the backbone is frozen, and its output cached."""
-        return self.tune not in ("all", "scratch")
-
-    def idle_keys(self) -> set[str]:
-        """The settings that would do nothing in this tuning mode."""
-        idle = {"layer_decay"} if self.tune == "head" else {"ridge", "inner_layers"}
-        if self.tune != "head" and self.method != "noisy-student":
-            idle |= {"screen_pool", "estimate_shares"}
-        if self.tune == "head" or self.method != "noisy-student":
-            idle |= {"held_by"}
-        idle |= set() if self.cached else {"labelled_views", "pool_views"}
-        return idle | ({"name_prior", "face_prompts"} if self.tune == "scratch" else set())
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -67,29 +58,46 @@ class Settings:
     data: DataSettings
     method: type[Method]
     method_settings: MethodSettings
-    extra: BaseModel | None = None
-    """A verb's own settings."""
     own: nn.Module | None = None
     """The user's own backbone."""
+    own_recipe: type | None = None
 
-    def given(self, key: str) -> bool:
-        """Whether a run setting is settled, by the user or by an earlier part of the plan."""
-        return key in self.run.model_fields_set
+    @cached_property
+    def tuning(self) -> Tuning:
+        return find_tuning(self.run.tune)
 
-    def with_defaults(self, **values: Any) -> "Settings":
-        """Settle those of these run settings that are still open."""
-        return self.changed(**{key: value for key, value in values.items() if not self.given(key)})
+    @property
+    def idle_keys(self) -> set[str]:
+        """The settings that would do nothing in this tuning mode, with this method."""
+        has_teacher = self.tuning.head_only or self.method.taught
+        return self.tuning.idle_keys | (set() if has_teacher else {"screen_pool", "estimate_shares", "held_by"})
+
+    @property
+    def pool_batch(self) -> int:
+        """Pool images in a step."""
+        return self.run.batch_size * getattr(self.method_settings, "unlabelled_ratio", 0)
+
+    def enough_steps(self, labelled: int, pool: int) -> int:
+        epochs = labelled / self.run.batch_size, pool / max(self.pool_batch, 1)
+        return int(self.tuning.enough_steps(*epochs, self.method.taught) + 1e-9)
+
+    def optimiser_defaults(self, architecture: Architecture, on_cpu: bool) -> dict[str, Any]:
+        """Class names for faces already say most of what a few labels could, so there the labels may change less."""
+        ridge = (
+            {"ridge": 0.6 if self.run.name_prior and self.run.face_prompts else 0.1} if self.tuning.head_only else {}
+        )
+        return self.tuning.optimiser(architecture if self.own is None else None, on_cpu) | ridge
 
     def changed(self, **values: Any) -> "Settings":
-        return replace(self, run=self.run.model_copy(update=values))
+        return replace(self, run=RunSettings.model_validate(vars(self.run) | values))
 
-    def with_method(self, method: type[Method], **values: Any) -> "Settings":
-        """Another method, with its own defaults but for these values."""
-        return replace(self, method=method, method_settings=method.Settings(**values))
+    def with_method(self, method: type[Method]) -> "Settings":
+        """Another method, with its own defaults."""
+        return replace(self, method=method, method_settings=method.Settings())
 
     def flat(self) -> dict[str, Any]:
-        """A finished plan as ``--config`` takes it. Step counts stand in place of the time budget."""
-        values = self.run.model_dump(mode="json", exclude={"minutes"} | self.run.idle_keys())
-        for part in self.method_settings, self.data, self.extra:
-            values |= part.model_dump(mode="json", exclude_none=True) if part else {}
+        """As ``--config`` takes them. Step counts stand in place of the time budget."""
+        values = self.run.model_dump(mode="json", exclude={"minutes"} | self.idle_keys)
+        for part in self.method_settings, self.data:
+            values |= part.model_dump(mode="json", exclude_none=True)
         return values

@@ -1,7 +1,6 @@
 """RUN/report.html: one page that opens offline and is safe to send alone."""
 
 import hashlib
-import json
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,8 @@ import numpy as np
 from fewlabel.analysis.intervals import exact_interval
 from fewlabel.reports import figures, growth_figures
 from fewlabel.reports.summary import growth_lines
+from fewlabel.runs.folder import read_result
+from fewlabel.runs.result import SPLITS, Result
 from fewlabel.runtime.files import file_digest, write_text
 from fewlabel.runtime.progress import duration, say
 
@@ -26,7 +27,7 @@ _SCORED_ON = {
 
 def write_report(run: Path) -> Path:
     """Build the report from ``run/result.json``. The user's pictures stay in ``run/report_files``."""
-    result = json.loads((run / "result.json").read_text(encoding="utf-8"))
+    result = read_result(run)
     path = run / "report.html"
     write_text(path, _sealed(templates().get_template("report.html").render(_view(result))))
     return path
@@ -57,11 +58,11 @@ def templates() -> jinja2.Environment:
     return environment
 
 
-def _view(result: dict[str, Any]) -> dict[str, Any]:
+def _view(result: Result) -> dict[str, Any]:
     baseline = result.get("baseline") or {}
-    scored = [
-        {"key": key, "title": title, "model": result[key], "baseline": baseline.get(key)}
-        for key, title in _SCORED_ON.items()
+    scored: list[dict[str, Any]] = [
+        {"key": key, "title": _SCORED_ON[key], "model": result[key], "baseline": baseline.get(key)}
+        for key in SPLITS
         if result.get(key)
     ]
     history = result.get("history") or []
@@ -79,7 +80,7 @@ def _view(result: dict[str, Any]) -> dict[str, Any]:
     return view | (_growth(result) if "growth" in result else {})
 
 
-def _growth(result: dict[str, Any]) -> dict[str, Any]:
+def _growth(result: Result) -> dict[str, Any]:
     growth, counts, classes = result["growth"], result["counts"], len(result["classes"])
     maps = {key: np.array(value) for key, value in growth["embedding"].items()}
     labels, given = maps["labels"], maps["given"]
@@ -96,7 +97,7 @@ def _growth(result: dict[str, Any]) -> dict[str, Any]:
     return view
 
 
-def _class_rows(result: dict[str, Any], scored: dict[str, Any] | None) -> list[dict[str, Any]]:
+def _class_rows(result: Result, scored: dict[str, Any] | None) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = [{"number": index + 1, "name": name} for index, name in enumerate(result["classes"])]
     for index, row in enumerate(rows):
         if result.get("pseudo_labels"):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fewlabel.data.labels.votes import listed
+from fewlabel.runs.result import Counts, Promise, Result, main_split
 from fewlabel.runtime.progress import counted
 from fewlabel.runtime.shell import command
 
@@ -31,8 +32,8 @@ def score_line(title: str, scored: Mapping[str, Any]) -> str:
     )
 
 
-def summary_lines(result: Mapping[str, Any], run: Path) -> list[str]:
-    split = next((split for split in _TITLES if split in result), None)
+def summary_lines(result: Result, run: Path) -> list[str]:
+    split = main_split(result)
     mix = ", for the pool's mix of classes" if split == "estimate" and "class_shares" in result else ""
     lines = [score_line(_TITLES[split] + mix, result[split])] if split else []
     if split and "comparison" in result:
@@ -40,7 +41,7 @@ def summary_lines(result: Mapping[str, Any], run: Path) -> list[str]:
     return [*lines, *result["verdict"], *growth_lines(result, run)]
 
 
-def growth_lines(result: Mapping[str, Any], run: Path) -> list[str]:
+def growth_lines(result: Result, run: Path) -> list[str]:
     """What a growing run added, what it can promise, and what to do next. Nothing for any other run."""
     if "precision" not in result:
         return []
@@ -74,7 +75,7 @@ def how_to_answer(classes: Sequence[str]) -> str:
     )
 
 
-def _promise_line(precision: Mapping[str, Any], counts: Mapping[str, int]) -> str:
+def _promise_line(precision: Promise, counts: Counts) -> str:
     if not counts["added"]:
         guesses = " Every guess is in the column 'suggested' of labels.csv." * ("asked" in counts)
         return f"No labels were added at a precision of {_asked(precision)}. {precision['reason']}".strip() + guesses
@@ -86,7 +87,7 @@ def _promise_line(precision: Mapping[str, Any], counts: Mapping[str, int]) -> st
     return f"{earlier}{line} At least {_asked(precision)} of them are right, {_CONDITIONS[precision['guarantee']]}."
 
 
-def _next_lines(result: Mapping[str, Any], run: Path) -> list[str]:
+def _next_lines(result: Result, run: Path) -> list[str]:
     precision, lines = result["precision"], []
     if reach := precision.get("within_reach"):
         labels = counted(reach["added"], "{n} label{|s}")
@@ -108,7 +109,7 @@ def _next_lines(result: Mapping[str, Any], run: Path) -> list[str]:
     return [*lines, f"Then run: {command('fewlabel', 'spot-check', run, '--answers', sheet)}"]
 
 
-def _asked(precision: Mapping[str, Any]) -> str:
+def _asked(precision: Promise) -> str:
     return f"{100 * precision['asked']:g}%"
 
 

@@ -17,8 +17,10 @@ from fewlabel.data.listing import Listing
 from fewlabel.errors import FewlabelError
 from fewlabel.model.classifier import Model
 from fewlabel.recipes.auto import announce, make_plan
-from fewlabel.recipes.costs import seconds_for
-from fewlabel.recipes.pool_study import PoolStudy
+from fewlabel.recipes.base import Job, Predict, Recipe
+from fewlabel.recipes.learner import UsedPool
+from fewlabel.recipes.speeds import seconds_for
+from fewlabel.recipes.teacher_student import teach, teaching_jobs
 from fewlabel.runs.reopen import reopen
 from fewlabel.runs.scores import Scored
 from fewlabel.runtime.clock import Clock
@@ -69,14 +71,14 @@ def distil(run: Path, teacher: Model, options: dict[str, Any], clock: Clock) -> 
     given = {key: value for key, value in options.items() if value is not None}
     student_options = _STUDENT | {"side": side, "size": max(side, 16), "method": Distillation} | given
     request, listing = reopen(run, teacher.classes, student_options)
-    settings = request.settings()
+    settings = request.before_planning()
     if listing.counts.pool < 2:
         raise FewlabelError(f"--small learns from unlabelled images, and {run} has none. Name some with --unlabelled.")
 
     # A tuned model's cache holds every token of an image: too much to fill for one pass over the pool.
     labeller = teacher if teacher.network.head_only else replace(teacher, cache=None)
-    seconds = None if settings.given("steps") else _TEACHING_SHARE * 60 * settings.run.minutes - clock.seconds
-    limit = settings.run.pool_limit if settings.given("pool_limit") else _affordable(labeller, listing, seconds)
+    seconds = None if "steps" in given else _TEACHING_SHARE * 60 * settings.run.minutes - clock.seconds
+    limit = settings.run.pool_limit if "pool_limit" in given else _affordable(labeller, listing, seconds)
     seen = listing.load(teacher.card.side, limit)
     say(f"The run's model labels {len(seen.pool):,} of {listing.counts.pool:,} unlabelled images for the small one.")
     taught = dict(zip(seen.pool.keys, labeller.logits(seen.pool) / teacher.card.temperature, strict=True))
@@ -84,16 +86,21 @@ def distil(run: Path, teacher: Model, options: dict[str, Any], clock: Clock) -> 
 
     data = listing.load(settings.run.side, limit)
     pool = data.pool[np.array([key in taught for key in data.pool.keys], bool)]
-    targets, held = np.array([taught[key] for key in pool.keys], np.float32), max(1, int(_HELD_SHARE * len(pool)))
-    plan = make_plan(settings.changed(pool_limit=len(pool)), listing, clock, auto_method=False)
-    announce(plan, listing, clock)
-    study, title = PoolStudy(pool[held:]), "Training the small model"
-    student = plan.learner.train(data.labelled, study, study.pool, title=title, teachings=targets[held:]).model
+    held = max(1, int(_HELD_SHARE * len(pool)))
 
-    figures: dict[str, Any] = {
-        "agreement": _agreement(student, pool[:held], targets[:held]),
-        "unlabelled_used": len(pool),
-    }
+    def jobs(recipe: Recipe, listing: Listing) -> list[Job]:
+        scoring = Predict(recipe.learner, "scored", listing.counts.validation + listing.counts.test)
+        return [*teaching_jobs(recipe.learner, len(data.labelled), len(pool) - held, held), scoring]
+
+    def targets(images: Images) -> np.ndarray:
+        return np.array([taught[key] for key in images.keys], np.float32)
+
+    plan = make_plan(replace(request, values={**request.values, "pool_limit": len(pool)}), listing, clock, jobs)
+    announce(plan, listing, clock)
+    learner, title = plan.recipe.learner, "Training the small model"
+    student = teach(learner, data.labelled, UsedPool(pool[held:]), pool[:held], targets, None, title).model
+    agreement = np.mean(student.logits(pool[:held]).argmax(1) == targets(pool[:held]).argmax(1))
+    figures: dict[str, Any] = {"agreement": float(agreement), "unlabelled_used": len(pool)}
     if len(data.validation):
         student = student.with_temperature(fit_temperature(student.logits(data.validation), data.validation.labels))
     if teacher_scores:
@@ -114,7 +121,3 @@ def _affordable(teacher: Model, listing: Listing, seconds: float | None) -> int:
         known = Images.join([read.pool, read.test])
         affordable += len(known) - len(teacher.cache.view().missing(known))
     return min(listing.counts.pool, max(affordable, 100))
-
-
-def _agreement(student: Model, images: Images, targets: np.ndarray) -> float:
-    return float(np.mean(student.logits(images).argmax(1) == targets.argmax(1)))

@@ -14,6 +14,7 @@ import tomli_w
 
 from fewlabel.data.checks.inventory import first_change
 from fewlabel.errors import FewlabelError
+from fewlabel.runs.result import Result
 from fewlabel.runtime.clock import Clock
 from fewlabel.runtime.files import MARKER, PARTIAL, replacing, write_text
 from fewlabel.runtime.locks import is_unused, locked
@@ -21,7 +22,7 @@ from fewlabel.runtime.locks import is_unused, locked
 FORMAT = 1
 
 
-def read_result(run: Path) -> dict[str, Any]:
+def read_result(run: Path) -> Result:
     try:
         result = json.loads((run / "result.json").read_text(encoding="utf-8"))
         _refuse_later_format(run, result["format"])
@@ -30,7 +31,7 @@ def read_result(run: Path) -> dict[str, Any]:
     return result
 
 
-def write_result(run: Path, result: dict[str, Any]) -> None:
+def write_result(run: Path, result: Result) -> None:
     write_text(run / "result.json", json.dumps(result, indent=2) + "\n")
 
 
@@ -86,6 +87,8 @@ class RunFolder:
         except (ValueError, KeyError, TypeError):
             raise FewlabelError(f"{self.path} is no run that can be resumed. Choose another --out.") from None
         old, new = saved["request"], json.loads(json.dumps(self._state["request"]))
+        if old.get("method") == "supervised" and "calibration" in saved["plan"]:  # as grow once filled them in itself
+            new = {key: old[key] for key in old.keys() & {"method", "held_folds"}} | new
         changed = [key for key in sorted(old.keys() | new.keys()) if old.get(key) != new.get(key)]
         if changed and new != saved["plan"]:  # which is what --config gives for the run's own settings file
             listed = ", ".join(f"{key} was {old.get(key, 'not given')}" for key in changed)

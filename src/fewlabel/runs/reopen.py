@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fewlabel.data.listing import Listing, list_sources
+from fewlabel.data.listing import Listing
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
 from fewlabel.runs.request import SOURCE_KEYS, Request, make_request, read_config
@@ -26,9 +26,8 @@ def reopen(run: Path, classes: Sequence[str], options: Mapping[str, Any]) -> tup
     if "labelled" not in values:
         raise FewlabelError(f"{file} names no labelled images. {PASS_AGAIN}")
     request = make_request(values)
-    settings = request.settings()
     try:
-        listing = list_sources(request.sources, settings.data, settings.run.seed)
+        listing = request.listing()
     except FewlabelError as error:
         raise FewlabelError(f"{error} If the run's images have moved, correct their paths in {file}.") from error
     if listing.classes != list(classes):

@@ -14,55 +14,47 @@ import torch
 from pydantic import BaseModel
 from torch import nn
 
-from fewlabel.algorithms.registry import METHODS, find_method
-from fewlabel.data.listing import Sources
-from fewlabel.data.settings import DataSettings
+from fewlabel.algorithms.registry import METHODS
+from fewlabel.data.listing import Listing, Sources, list_sources
 from fewlabel.errors import FewlabelError
 from fewlabel.networks.backbones import OWN_MODULE, is_weights_folder
 from fewlabel.networks.small import SMALL_BACKBONES
-from fewlabel.recipes.settings import RunSettings, Settings
-from fewlabel.runs.options import as_sources, validated
+from fewlabel.recipes.options import Options
+from fewlabel.runs.sources import as_sources
 from fewlabel.runtime.files import PathLike, file_digest
 
 SOURCE_KEYS = ("labelled", "unlabelled", "validation", "test")
+_CODE_KEYS = ("method", "recipe")
 
 
-@dataclass(frozen=True)
-class Request:
+@dataclass(frozen=True, kw_only=True)
+class Request(Options):
     sources: Sources
-    values: dict[str, Any]
-    """The settings that the user gave, as plain values."""
-    own: nn.Module | None = None
-    own_method: type | None = None
-    extra: type[BaseModel] | None = None
-    """The record of a verb's own settings."""
 
-    def settings(self, plan: Mapping[str, Any] | None = None, has_pool: bool = True) -> Settings:
-        """The user's settings, or with ``plan`` those of a saved plan for this request."""
-        values = dict(plan or self.values)
-        values.setdefault("tune", _default_tune(values))
-        pool_method = "self-training" if values["tune"] == "head" else "fixmatch"
-        values.setdefault("method", pool_method if has_pool else "supervised")
-        method = find_method(self.own_method or str(values["method"]))
-        records: list[Any] = [RunSettings, DataSettings, method.Settings, *([self.extra] if self.extra else [])]
-        run, data, method_settings, *extra = validated(values, records, _owners)
-        if idle := sorted(run.idle_keys() & values.keys()):
-            raise FewlabelError(f"With --tune {run.tune}, {' and '.join(idle)} would do nothing.")
-        if {"minutes", "steps"} <= values.keys():
-            raise FewlabelError("Give --minutes or --steps, not both: each decides how long training lasts.")
-        return Settings(run, data, method, method_settings, extra[0] if extra else None, self.own)
+    def verb_values(self) -> dict[str, Any]:
+        """The verb's own settings, with their defaults."""
+        if self.verb is None:
+            return {}
+        given = {key: value for key, value in self.values.items() if key in self.verb.model_fields}
+        return self.verb.model_validate(given).model_dump(mode="json", exclude_none=True)
 
     def identity(self) -> dict[str, Any]:
         """What must be the same for a run to be resumed. Equal values are equal however they were written."""
-        settings = self.settings()
-        flat = settings.flat() | {"minutes": settings.run.minutes}
+        settings = self.before_planning()
+        flat = settings.flat() | self.verb_values() | {"minutes": settings.run.minutes}
         return {key: flat.get(key) for key in sorted(self.values)}
 
     def code(self) -> dict[str, str]:
-        """Digests of the user's own method and network, which the settings know only by name."""
-        method = _class_digest(self.own_method) if self.own_method else code_digest(self.values.get("method", ""))
-        network = None if self.own is None else _network_digest(self.own, self.settings().run.cached)
-        return {part: digest for part, digest in (("method", method), ("network", network)) if digest}
+        """Digests of the user's own method, recipe and network, which the settings know only by name."""
+        digests = {key: code_digest(self.values.get(key, "")) for key in _CODE_KEYS}
+        digests |= {key: _class_digest(given) for key, given in self.classes.items()}
+        if self.own is not None:
+            digests["network"] = _network_digest(self.own, self.before_planning().tuning.cached)
+        return {part: digest for part, digest in digests.items() if digest}
+
+    def listing(self) -> Listing:
+        settings = self.before_planning()
+        return list_sources(self.sources, settings.data, settings.run.seed)
 
     def source_paths(self) -> dict[str, Any]:
         """The sources for a settings file, but for those that lie in memory."""
@@ -78,7 +70,7 @@ class Request:
 
 
 def make_request(
-    options: Mapping[str, Any], config: PathLike | None = None, extra: type[BaseModel] | None = None
+    options: Mapping[str, Any], config: PathLike | None = None, verb: type[BaseModel] | None = None
 ) -> Request:
     """``options`` holds sources and settings. One that is None is not given, and the others beat the file's."""
     given = {key: value for key, value in options.items() if value is not None}
@@ -89,20 +81,19 @@ def make_request(
     sources = as_sources(*(values.pop(key, None) for key in SOURCE_KEYS))
 
     own = values["backbone"] if isinstance(values.get("backbone"), nn.Module) else None
-    own_method = values["method"] if inspect.isclass(values.get("method")) else None
     if "backbone" in values:
         values["backbone"] = OWN_MODULE if own is not None else _backbone_name(values["backbone"])
-    if own_method:
-        values["method"] = next((name for name, known in METHODS.items() if known is own_method), own_method.__name__)
-    elif "method" in values:
-        values["method"] = _method_name(values["method"], Path.cwd())
-    request = Request(sources, values, own, own_method, extra)
-    request.settings()  # refuses bad ones before any work
+    classes = {key: values[key] for key in _CODE_KEYS if inspect.isclass(values.get(key))}
+    for key in values.keys() & _CODE_KEYS:
+        ours = (name for name, known in METHODS.items() if known is values[key])
+        values[key] = next(ours, values[key].__name__) if key in classes else _code_name(values[key], Path.cwd())
+    request = Request(sources=sources, values=values, own=own, classes=classes, verb=verb)
+    request.before_planning()  # refuses bad ones before any work
     return request
 
 
 def code_digest(method: str) -> str | None:
-    """Of the file that a method is in, if it is named as ``file.py:Class``."""
+    """Of the file that a method or a recipe is in, if it is named as ``file.py:Class``."""
     file = method.rpartition(":")[0]
     return file_digest(Path(file)) if file else None
 
@@ -126,12 +117,6 @@ def _network_digest(network: nn.Module, frozen: bool) -> str:
     return digest.hexdigest()
 
 
-def _default_tune(values: Mapping[str, Any]) -> str:
-    if values.get("backbone") in SMALL_BACKBONES or values.get("preset") == "paper":
-        return "scratch"
-    return "all" if values.get("backbone") == OWN_MODULE else "head"
-
-
 def _located(name: Any, folder: Path) -> str:
     """An absolute path if ``name`` is one that exists from ``folder``. It may also name a backbone or a data set."""
     path = folder / Path(str(name)).expanduser()
@@ -142,7 +127,7 @@ def _backbone_name(backbone: Any) -> str:
     return _located(backbone, Path.cwd()) if is_weights_folder(os.path.expanduser(backbone)) else str(backbone)  # noqa: PTH111
 
 
-def _method_name(method: Any, folder: Path) -> str:
+def _code_name(method: Any, folder: Path) -> str:
     file, _, name = str(method).rpartition(":")
     return f"{_located(file, folder)}:{name}" if file else name.lower()
 
@@ -163,11 +148,6 @@ def with_paths_from(written: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         value = values[key]
         several = isinstance(value, list)
         values[key] = [_located(one, folder) for one in value] if several else _located(value, folder)
-    if "method" in values:
-        values["method"] = _method_name(values["method"], folder)
+    for key in values.keys() & _CODE_KEYS:
+        values[key] = _code_name(values[key], folder)
     return values
-
-
-def _owners(key: str) -> str:
-    owners = [name for name, method in METHODS.items() if key in method.Settings.model_fields]
-    return f"it belongs to --method {', '.join(owners)}" if owners else ""

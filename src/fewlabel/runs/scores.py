@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import special
@@ -13,9 +13,9 @@ from fewlabel.analysis.verdict import verdict
 from fewlabel.data.images import Images
 from fewlabel.data.pixels.pictures import save_picture
 from fewlabel.model.classifier import Model
+from fewlabel.runs.result import Result, Scores, Split, main_split
 
 _MISTAKES = 24
-_PREFERENCE = ("test", "validation", "estimate")
 
 
 @dataclass(frozen=True)
@@ -41,25 +41,27 @@ class Scored:
     def right(self) -> np.ndarray:
         return self.probabilities.argmax(1) == self.images.labels
 
-    def scores(self) -> dict[str, Any]:
-        return scores(self.probabilities, self.images.labels, self.images.groups, self.weights, self.inflation)
+    def scores(self) -> Scores:
+        return cast(
+            Scores, scores(self.probabilities, self.images.labels, self.images.groups, self.weights, self.inflation)
+        )
 
 
-def summarise(model: dict[str, Scored], baseline: dict[str, Scored], classes: list[str], run: Path) -> dict[str, Any]:
+def add_scores(result: Result, model: dict[Split, Scored], baseline: dict[Split, Scored], run: Path) -> None:
     """Scores for each split, and for the most telling one a comparison, a verdict and the surest mistakes."""
-    result: dict[str, Any] = {split: scored.scores() for split, scored in model.items()}
-    if baseline:
-        result["baseline"] = {split: scored.scores() for split, scored in baseline.items()}
-    split = next((split for split in _PREFERENCE if split in model), None)
-    if split is None:
-        return result | {"verdict": ["The model was not scored: there is no test set, and no label was held out."]}
-    main = model[split]
-    if split in baseline and baseline[split] is not main:
-        difference = paired_difference(main.right, baseline[split].right, main.images.groups, main.weights)
-        result["comparison"] = {"on": split} | difference
-    result["verdict"] = verdict(result[split], classes, result.get("comparison"))
-    result["mistakes"] = _save_mistakes(main, classes, run)
-    return result
+    for split, scored in model.items():
+        result[split] = scored.scores()
+    for split, scored in baseline.items():
+        result.setdefault("baseline", {})[split] = scored.scores()
+    if (name := main_split(result)) is None:
+        result["verdict"] = ["The model was not scored: there is no test set, and no label was held out."]
+        return
+    main = model[name]
+    if name in baseline and baseline[name] is not main:
+        difference = paired_difference(main.right, baseline[name].right, main.images.groups, main.weights)
+        result["comparison"] = {"on": name} | difference
+    result["verdict"] = verdict(result[name], result["classes"], result.get("comparison"))
+    result["mistakes"] = _save_mistakes(main, result["classes"], run)
 
 
 def _save_mistakes(scored: Scored, classes: list[str], run: Path) -> list[dict[str, Any]]:

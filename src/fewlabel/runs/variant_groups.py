@@ -1,6 +1,7 @@
 """Keeping the variants of one picture on one side of every fold and split. Their search reads no label."""
 
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -12,10 +13,11 @@ from fewlabel.data.checks.variants import find_variants
 from fewlabel.data.findings import NO_ACTION, Exclusion, Ledger
 from fewlabel.data.images import Images
 from fewlabel.data.labels.votes import listed
-from fewlabel.data.listing import Data, Listing
+from fewlabel.data.listing import Counts, Data, Listing
 from fewlabel.data.pixels.pixel_ranges import PixelRanges
 from fewlabel.data.pixels.store import Store
 from fewlabel.data.settings import DataSettings
+from fewlabel.recipes.jobs import Compare, Job, Part, Predict
 from fewlabel.recipes.learner import Learner
 from fewlabel.runtime import distributed
 from fewlabel.runtime.progress import counted
@@ -54,13 +56,25 @@ def regrouped(data: Data, learner: Learner, listing: Listing) -> tuple[Data, str
     ), linked
 
 
+def grouping_jobs(learner: Learner, counts: Counts, pool: int) -> list[Job]:
+    sizes: dict[Part, int] = {"labelled": counts.labelled, "pool": pool, "scored": counts.validation + counts.test}
+    read = [Predict(learner.head(counts.labelled), part, sizes[part]) for part in _parts_read(learner)]
+    return [*read, Compare(sum(sizes.values()))]
+
+
+def _parts_read(learner: Learner) -> list[Part]:
+    """The backbone helps for those images whose features the run needs anyway."""
+    settings, parts = learner.settings, list(get_args(Part))
+    studied = settings.run.screen_pool or settings.method.taught
+    return parts[: learner.backbone.pretrained * (3 if settings.tuning.head_only else 1 + studied)]
+
+
 def _pictures(data: Data, images: Images, learner: Learner) -> np.ndarray:
-    """The backbone helps for those images whose features the run needs anyway. One rank decides for all."""
-    run, team = learner.settings.run, distributed.current()
-    if learner.backbone.pretrained:
-        backbone = learner.teacher(len(data.labelled)).backbone
-        studied = run.screen_pool or learner.settings.method.taught
-        read = images if run.tune == "head" else images[: len(data.labelled) + len(data.pool) * studied]
+    """One rank decides for all."""
+    team = distributed.current()
+    if parts := _parts_read(learner):
+        backbone = learner.head(len(data.labelled)).backbone
+        read = images if "scored" in parts else images[: len(data.labelled) + len(data.pool) * ("pool" in parts)]
         backbone.cache.view().fill(read)
 
         def features() -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Any
 from fewlabel.algorithms.registry import find_method
 from fewlabel.errors import FewlabelError
 from fewlabel.growing.settings import GrowSettings
+from fewlabel.networks.tuning import Head
 from fewlabel.runs.request import SOURCE_KEYS, code_digest, with_paths_from
 from fewlabel.studies.jobs import Job, request_for
 from fewlabel.studies.pools import POOL_KEYS, with_pool
@@ -92,7 +93,7 @@ def _axis(value: Any) -> list[Any]:
 
 
 def _method(point: Point, study: StudyFile) -> Any:
-    name = "self-training" if point["method"] == "auto" else point["method"]
+    name = Head.default_method if point["method"] == "auto" else point["method"]
     return find_method(with_paths_from({"method": name}, study.folder)["method"])
 
 

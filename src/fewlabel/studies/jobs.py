@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fewlabel.growing.defaults import demand, with_grow_defaults
+from fewlabel.growing.defaults import with_grow_defaults
+from fewlabel.growing.run import Growing
 from fewlabel.growing.settings import GrowSettings
-from fewlabel.recipes.auto import Demand
 from fewlabel.runs.request import Request, make_request
+from fewlabel.runs.run import Verb
+from fewlabel.runs.training import Training
 
 
 @dataclass(frozen=True)
@@ -34,16 +36,15 @@ class Job:
         stem = re.sub(r"[^a-z0-9]+", "-", "-".join(words).lower())[:40]
         return f"{stem}-{digest([self.command, self.values, self.code])}"
 
-    @property
-    def demand(self) -> Demand:
-        return demand() if self.command == "grow" else Demand()
+    def verb(self) -> Verb:
+        return Growing.of(self.request()) if self.command == "grow" else Training()
 
     def request(self) -> Request:
         return request_for(self.command, self.values)
 
 
 def request_for(command: str, values: Mapping[str, Any]) -> Request:
-    return with_grow_defaults(make_request(values, extra=GrowSettings)) if command == "grow" else make_request(values)
+    return with_grow_defaults(make_request(values, verb=GrowSettings)) if command == "grow" else make_request(values)
 
 
 def digest(value: Any) -> str:

@@ -7,13 +7,11 @@ from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
-from fewlabel.algorithms.supervised import Supervised
 from fewlabel.data.listing import Listing, list_sources
 from fewlabel.data.readers.sources import open_source
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
 from fewlabel.recipes.auto import Plan, make_plan
-from fewlabel.recipes.defaults import pool_batch
 from fewlabel.runs.request import SOURCE_KEYS
 from fewlabel.runtime.clock import Clock
 from fewlabel.studies.jobs import Job, digest
@@ -36,16 +34,16 @@ def settle(jobs: Sequence[Job]) -> Protocol:
         return network
     job = max((following(job, network) for job in jobs), key=_demands)
     plan, listing = plan_for(job)
-    run = plan.learner.settings.run
+    run = plan.settings.run
     schedule: Protocol = {"steps": run.steps}
-    if plan.costs is not None:  # the time budget has also cut the pool
+    if plan.seconds is not None:  # the time budget has also cut the pool
         schedule |= {"pool_limit": run.pool_limit} if 0 < run.pool_limit < listing.counts.pool else {}
     return network | schedule
 
 
 def following(job: Job, protocol: Protocol) -> Job:
     """The job with its open settings filled in. That changes its name, so this is only for carrying it out."""
-    idle = {"pool_limit"} if job.values.get("method") == "supervised" else set()
+    idle = set() if job.request().before_planning().method.uses_pool() else {"pool_limit"}
     values = {key: value for key, value in protocol.items() if key not in idle} | job.values
     values["backbone"] = protocol["backbone"]  # in place of "auto"
     if "steps" in values:
@@ -54,32 +52,27 @@ def following(job: Job, protocol: Protocol) -> Job:
 
 
 def plan_for(job: Job) -> tuple[Plan, Listing]:
-    request, listing = job.request(), listing_for(job)
-    settings = request.settings(has_pool=listing.counts.pool > 0)
-    return make_plan(settings, listing, Clock(), "method" not in request.values, job.demand), listing
-
-
-def listing_for(job: Job) -> Listing:
     request = job.request()
-    settings = request.settings()
-    return list_sources(request.sources, settings.data, settings.run.seed)
+    return make_plan(request, listing := request.listing(), Clock(), job.verb().jobs), listing
 
 
 def _network(job: Job) -> Protocol:
     """Judged by the labelled source alone, or a pool of other pictures would change the network that it is for."""
     request = job.request()
-    settings = replace(request.settings().with_method(Supervised), extra=None)
-    reading = DataSettings.model_validate_json(settings.data.reading)
+    asked = request.before_planning()
+    values = {key: value for key, value in request.values.items() if key in {*_DECIDING, "dtype"} - {"minutes"}}
+    options = replace(request, values=values | {"method": "supervised", "steps": 1}, classes={})
+    reading = DataSettings.model_validate_json(asked.data.reading)
     listing = list_sources(replace(request.sources, unlabelled=()), reading, 0)
-    run = make_plan(settings.changed(steps=1), listing, Clock(), False).learner.settings.run
-    return run.model_dump(include=_SETTLED - run.idle_keys())
+    settings = make_plan(options, listing, Clock(), lambda *_: []).settings
+    return settings.run.model_dump(include=_SETTLED - settings.idle_keys)
 
 
 def _demands(job: Job) -> tuple[int, ...]:
     with suppress(FewlabelError):  # that run will fail by itself
-        counts, settings = listing_for(job).counts, job.request().settings()
+        counts, settings = job.request().listing().counts, job.request().before_planning()
         if counts.pool or not settings.method.uses_pool():
-            return job.command == "grow", pool_batch(settings), counts.pool // 1000, counts.labelled
+            return job.command == "grow", settings.pool_batch, counts.pool // 1000, counts.labelled
     return (-1,)
 
 

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from fewlabel.errors import FewlabelError
-from fewlabel.runs.options import validated
 from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.validation import validated
 
 READY = Path(__file__).with_name("ready")
 StudySource = PathLike | Mapping[str, Any]

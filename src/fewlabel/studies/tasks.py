@@ -6,19 +6,20 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from filelock import FileLock
 
 from fewlabel.errors import FewlabelError
 from fewlabel.runs.request import code_digest
+from fewlabel.runs.result import Result, main_split
 from fewlabel.runtime.files import MARKER
 from fewlabel.runtime.memo import Shelf, sharing
 from fewlabel.runtime.progress import diverted
 from fewlabel.studies.jobs import Job
 from fewlabel.studies.study_folder import Record, is_finished, read_record, write_record
 
-Verb = Callable[..., dict[str, Any]]
+Verb = Callable[..., Any]
 
 _one_at_a_time = threading.Lock()  # runs in threads of one process would share torch's random state
 _shelves: dict[str, Shelf] = {}
@@ -83,7 +84,7 @@ def _refuse_edited_method(job: Job) -> None:
 
 def _record(result: dict[str, Any]) -> Record:
     """The figures of the run's final model. Nothing here chooses among models."""
-    split = next((split for split in ("test", "validation", "estimate") if split in result), None)
+    split = main_split(cast(Result, result))
     scored, counts, precision = result.get(split or "", {}), result["counts"], result.get("precision", {})
     figures = {
         "accuracy": scored.get("accuracy"),

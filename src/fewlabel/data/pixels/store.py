@@ -87,6 +87,11 @@ class Store:
             rows = rows.with_columns(problem=pl.col("key").replace_strict(problems, default=pl.col("problem")))
         return rows
 
+    def hashes(self, rows: pl.DataFrame) -> np.ndarray:
+        """Of the pixels of those rows that are decoded already, and 0 for the others."""
+        self.consult(rows)
+        return self._look_up(rows["stamp"].to_numpy())[1]["hash"].to_numpy()
+
     def images(self, rows: pl.DataFrame) -> Images:
         """The pictures of ``rows``, which ``add`` returned without a problem."""
         keys, hashes, numbers, places = (rows[name].to_numpy() for name in ("key", "hash", "segment", "place"))
