@@ -2,6 +2,7 @@
 
 import pytest
 from shapes import shapes
+from stand_ins import CLIPS, DINOS, EXPRESSIONS, FRUITS, pictures
 
 from fewlabel import FewlabelError
 from fewlabel.recipes import auto
@@ -69,3 +70,46 @@ def test_a_finished_plan_takes_no_misspelt_change(monkeypatch):
 def test_an_unknown_recipe_is_refused():
     with pytest.raises(FewlabelError, match="Unknown recipe 'best'"):
         make_request({"labelled": "somewhere", "recipe": "best"})
+
+
+def chosen(monkeypatch, classes=EXPRESSIONS, pool=200, image=0.002, **options):
+    """The plan of ``auto``, on a machine that takes ``image`` seconds for one with the fastest backbone."""
+    monkeypatch.setattr(auto, "image_seconds", lambda *_: image)
+    sources = {"labelled": pictures(classes, 10), "unlabelled": pictures(classes, pool, 1)[0], "labels_per_class": None}
+    return plan(monkeypatch, **sources | {"backbone": None, "device": "cpu", "dtype": "float32"} | options).settings.run
+
+
+@pytest.mark.usefixtures("stand_ins")
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, (CLIPS[1], 192, "last:4")),
+        ({"image": 0.008}, (CLIPS[1], 160, "last:4")),
+        ({"image": 0.055}, (CLIPS[0], 128, "last:4")),
+        ({"image": 0.5}, (CLIPS[0], 128, "head")),
+        ({"pool": 100}, (CLIPS[1], 192, "head")),
+        ({"classes": FRUITS}, (DINOS[1], 224, "head")),
+        ({"classes": FRUITS, "name_prior": True}, (CLIPS[1], 192, "head")),
+        ({"tune": "head"}, (CLIPS[1], 192, "head")),
+        ({"ridge": 0.3}, (CLIPS[1], 192, "head")),
+        ({"steps": 5}, (CLIPS[0], 128, "head")),
+        ({"backbone": CLIPS[0]}, (CLIPS[0], 160, "last:4")),
+    ],
+)
+def test_auto_tunes_faces_where_time_and_pool_allow(monkeypatch, options, expected):
+    run = chosen(monkeypatch, **options)
+    assert (run.backbone, run.size, run.tune) == expected
+
+
+@pytest.mark.usefixtures("stand_ins")
+@pytest.mark.parametrize("option", [{"batch_size": 8}, {"layer_decay": 0.8}, {"learning_rate": 1e-4}, {"size": 96}])
+def test_an_option_adjusts_the_tuned_recipe(monkeypatch, option):
+    run = chosen(monkeypatch, backbone="auto", **option)
+    assert (run.method, run.tune, run.screen_pool) == ("noisy-student", "last:4", True)
+    assert run.model_dump(include=set(option)) == option
+
+
+@pytest.mark.usefixtures("stand_ins")
+def test_an_option_that_the_chosen_recipe_lacks_is_refused_without_blaming_the_user(monkeypatch):
+    with pytest.raises(FewlabelError, match="layer_decay would do nothing, as this run tunes 'head'"):
+        chosen(monkeypatch, classes=FRUITS, layer_decay=0.8)

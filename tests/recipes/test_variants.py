@@ -107,7 +107,6 @@ def test_the_estimate_does_not_reward_learning_pictures_by_heart(kind, tmp_path)
 def test_a_pretrained_backbone_helps_in_any_tuning(tune, tmp_path, monkeypatch):
     start = Backbone.__init__
     monkeypatch.setattr(Backbone, "__init__", lambda self, *a: start(self, *a) or setattr(self, "pretrained", True))
-    monkeypatch.setattr(Backbone, "zero_shot", None)
     settings = QUICK | {"tune": tune, "size": 32}
     result = fewlabel.train(labelled(copies, range(6)), test=labelled(copies, [6, 7]), out=tmp_path / "run", **settings)
     assert findings(result)["variants"]["count"] == 24
