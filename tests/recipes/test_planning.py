@@ -85,7 +85,7 @@ def chosen(monkeypatch, classes=EXPRESSIONS, pool=200, image=0.002, **options):
     [
         ({}, (CLIPS[1], 192, "last:4")),
         ({"image": 0.008}, (CLIPS[1], 160, "last:4")),
-        ({"image": 0.055}, (CLIPS[0], 128, "last:4")),
+        ({"image": 0.085}, (CLIPS[0], 128, "last:4")),
         ({"image": 0.5}, (CLIPS[0], 128, "head")),
         ({"pool": 100}, (CLIPS[1], 192, "head")),
         ({"classes": FRUITS}, (DINOS[1], 224, "head")),

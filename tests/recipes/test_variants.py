@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 from scipy import ndimage
-from shapes import QUICK, shapes
+from shapes import QUICK
 
 import fewlabel
 from fewlabel.analysis.neighbours import nearest
@@ -150,7 +150,7 @@ def test_work_that_needs_held_out_labels_is_refused_with_the_linking_images(tmp_
     with pytest.raises(FewlabelError, match=r"a_p0.png and .*b_p1.png.*near_copies=false"):
         fewlabel.grow(
             tmp_path,
-            unlabelled=shapes(2)[0],
+            unlabelled=[scene(5), scene(6)],
             name_pattern="{label}_{subject}",
             out=tmp_path.with_name("linked-run"),
             **HEAD,

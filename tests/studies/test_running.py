@@ -87,7 +87,7 @@ def test_a_time_budget_is_settled_once_for_all_methods(base, tmp_path, fits):
     fewlabel.study(timed | {"grid": {"method": ["pseudo-label", "supervised"]}}, out=tmp_path, minutes=0.02)
     first, second = (fit["learner"].settings for fit in fits)
     assert (first.run.steps, first.run.size, first.run.side) == (second.run.steps, 16, 16)
-    assert not second.given("minutes")
+    assert second.run.minutes != 0.02  # the steps stand in for it
 
 
 def test_a_failed_run_stops_no_other_and_an_edited_method_runs_again(base, tmp_path, fits):

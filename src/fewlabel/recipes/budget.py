@@ -8,7 +8,6 @@ from fewlabel.recipes.learner import Learner
 from fewlabel.recipes.settings import Settings
 from fewlabel.recipes.speeds import Speeds
 
-_COMPARING = 2e-4  # seconds for an image
 _HANDLING, _STARTING = 1e-5, 0.1  # seconds beyond the network's own, for a predicted image and for a training
 
 
@@ -38,7 +37,7 @@ def price(jobs: Iterable[Job], speeds: Speeds) -> Price:
 
     for job in jobs:
         if isinstance(job, Compare):
-            own += job.count * _COMPARING
+            own += job.count * job.seconds
         elif isinstance(job, Predict) and job.count:
             own += job.count * job.views * (speeds.tail(job.learner) + _HANDLING)
             read(job.learner, job.part, job.count, speeds.weak_views(job.learner, job.views))

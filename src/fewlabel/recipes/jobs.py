@@ -33,6 +33,8 @@ class Compare:
     """The features of this many images are compared with each other."""
 
     count: int
+    seconds: float = 2e-4
+    """For each."""
 
 
 Job = Train | Predict | Compare

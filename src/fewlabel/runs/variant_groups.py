@@ -23,6 +23,7 @@ from fewlabel.runtime import distributed
 from fewlabel.runtime.progress import counted
 from fewlabel.runtime.seeds import generator
 
+_ALIGNING = 9e-4  # seconds for an image
 _VARIANT = "a mirrored, turned, cropped or neighbouring view of"
 
 
@@ -59,7 +60,7 @@ def regrouped(data: Data, learner: Learner, listing: Listing) -> tuple[Data, str
 def grouping_jobs(learner: Learner, counts: Counts, pool: int) -> list[Job]:
     sizes: dict[Part, int] = {"labelled": counts.labelled, "pool": pool, "scored": counts.validation + counts.test}
     read = [Predict(learner.head(counts.labelled), part, sizes[part]) for part in _parts_read(learner)]
-    return [*read, Compare(sum(sizes.values()))]
+    return [*read, Compare(sum(sizes.values()), _ALIGNING)]
 
 
 def _parts_read(learner: Learner) -> list[Part]:
