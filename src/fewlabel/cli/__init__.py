@@ -14,7 +14,7 @@ from fewlabel.cli import cache_commands, check_commands, grow_commands, predict_
 from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.runtime.distributed import follows
 from fewlabel.runtime.files import explained
-from fewlabel.runtime.process import keep_heap, many_open_files
+from fewlabel.runtime.process import keep_heap
 
 app = typer.Typer(
     help="Train an image classifier from a few labels and many unlabelled images.",
@@ -67,7 +67,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most scripts
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with naming_memory(), many_open_files(), redirect_stdout(io.StringIO()) if follows() else nullcontext():
+        with naming_memory(), redirect_stdout(io.StringIO()) if follows() else nullcontext():
             app(prog_name="fewlabel")
     except FewlabelError as error:
         _fail(str(error))
