@@ -15,27 +15,34 @@ def results(layer, x):
     return y, *first, *torch.autograd.grad(slope.square().sum(), layer.weight)
 
 
+def runs_torchs_backward(layer, x):
+    with torch.autograd.profiler.profile() as profile:
+        torch.autograd.grad(layer(x).sum(), layer.weight)
+    return any(event.name == "aten::convolution_backward" for event in profile.function_events)
+
+
 @pytest.mark.parametrize(
-    ("kind", "shape", "kernel", "stride"),
+    ("shape", "kernel", "stride"),
     [
-        ("_Winograd", (5, 32, 16, 16), 3, 1),
-        ("_Winograd", (41, 56, 7, 10), 3, 1),
-        ("_Winograd", (64, 64, 3, 3), 3, 1),
-        ("_FewPixels", (3, 128, 2, 2), 3, 1),
-        ("_FewPixels", (3, 128, 1, 1), 3, 1),
-        ("_FewPixels", (3, 128, 3, 4), 3, 2),
-        ("_FewPixels", (3, 128, 1, 3), 5, 1),
-        ("_FewPixels", (3, 128, 2, 2), 1, 2),
+        ((5, 32, 16, 16), 3, 1),
+        ((41, 56, 7, 10), 3, 1),
+        ((64, 64, 3, 3), 3, 1),
+        ((3, 128, 2, 2), 3, 1),
+        ((3, 128, 1, 1), 3, 1),
+        ((3, 128, 3, 4), 3, 2),
+        ((3, 128, 1, 3), 5, 1),
+        ((3, 128, 2, 2), 1, 2),
     ],
 )
 @pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format], ids=["last", "first"])
-def test_a_shortened_convolution_is_torchs(kind, shape, kernel, stride, layout, monkeypatch):
+def test_a_shortened_convolution_is_torchs(shape, kernel, stride, layout, monkeypatch):
     monkeypatch.setattr(convolutions, "_PIECE_TILES", 20)
     torch.manual_seed(0)
     layer = nn.Conv2d(shape[1], 48, kernel, stride, kernel // 2, bias=stride == 2).to(memory_format=layout)
     x = torch.randn(shape).contiguous(memory_format=layout)
-    assert convolutions._best(layer, *shape) is getattr(convolutions, kind)
+    assert runs_torchs_backward(layer, x)
     with fast_convolutions([layer]):
+        assert not runs_torchs_backward(layer, x)
         got = results(layer, x)
     for ours, exact in zip(got, results(layer.double(), x.double()), strict=True):
         assert (ours - exact).norm() < 2e-5 * exact.norm()
