@@ -15,7 +15,7 @@ from torch import Tensor
 from fewlabel.data.labels.names import plain_name
 from fewlabel.networks.initialisation import undrawn
 from fewlabel.networks.weights import hub_file
-from fewlabel.runtime.files import cache_folder, replacing
+from fewlabel.runtime.array_cache import remembered
 
 CLIP_CONFIG = "open_clip_config.json"
 _VOCABULARY = 49408  # of CLIP's own tokenizer. Multilingual towers need another library's.
@@ -75,13 +75,8 @@ class ZeroShot:
     def _texts(self, names: Sequence[str], templates: Sequence[str]) -> Tensor:
         """A unit vector for each name: the mean over the templates. Cached, as the text tower is slow to load."""
         prompts = [template.format(name) for name in names for template in templates]
-        file = cache_folder("texts") / f"{hashlib.sha256(repr((self.repository, prompts)).encode()).hexdigest()}.npy"
-        try:
-            embeddings = np.load(file)
-        except (OSError, ValueError, EOFError):
-            embeddings = self._encode(prompts)
-            with replacing(file) as temporary:
-                np.save(temporary, embeddings)
+        digest = hashlib.sha256(repr((self.repository, prompts)).encode()).hexdigest()
+        embeddings = remembered(digest, lambda: self._encode(prompts), "texts")
         return F.normalize(torch.from_numpy(embeddings).view(len(names), len(templates), -1).mean(1), dim=1)
 
     @torch.no_grad()

@@ -9,9 +9,9 @@ from fewlabel.errors import FewlabelError
 from fewlabel.runtime.files import cache_folder, replacing
 
 
-def remembered(name: str, work_out: Callable[[], np.ndarray]) -> np.ndarray:
+def remembered(name: str, work_out: Callable[[], np.ndarray], part: str = "checks") -> np.ndarray:
     """``work_out()``, or what it gave before. ``name`` must change whenever its result could."""
-    path = cache_folder("checks") / f"{name}.npy"
+    path = cache_folder(part) / f"{name}.npy"
     with suppress(OSError, ValueError, EOFError):
         return np.load(path, allow_pickle=False)
     result = work_out()
