@@ -102,7 +102,7 @@ def _of_table(run: Path, result: Result) -> Check:
     keys, nothing = keys_of(run, table["path"]), np.zeros((len(labels), 0))
     guesses = with_audit_order(run, Guesses(keys, added, confidence, confidence, nothing, added, unknown))
     promised = result["precision"]["guarantee"] != "none" and bool(by_model.any())
-    answers, answered = np.where(by_model, NONE, labels), np.zeros(len(labels), bool)
+    answers, answered = np.where(by_model, NONE, labels), np.array(table["source"]) == "asked"
     return Check(
         "stored", classes, result["precision"]["asked"], guesses, answers, answered, promised, attempts=int(promised)
     )

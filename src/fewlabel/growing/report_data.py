@@ -23,7 +23,7 @@ Features = Callable[[Images], np.ndarray]
 
 _EXAMPLES, _PICTURED = 16, 64
 _MAPPED_GIVEN, _MAPPED_POOL = 150, 650
-_CURVE_POINTS, _LEAST_SAMPLE = 40, 30
+_CURVE_POINTS, _LEAST_SAMPLE = 40, 60
 
 
 def describe_growth(task: Task, outcome: Outcome, run: Path) -> dict[str, Any]:
