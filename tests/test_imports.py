@@ -27,6 +27,5 @@ def imported_by(file):
 
 def test_the_modules_have_no_import_cycle():
     graph = {name: FILES.keys() & imported_by(file) for name, file in FILES.items()}
-    graph = {name: imports for name, imports in graph.items() if not name.startswith("fewlabel.recipes.")}
     order = list(TopologicalSorter(graph).static_order())  # which names the modules of a cycle in its error
     assert order.index("fewlabel.errors") < order.index("fewlabel.cli")

@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 import fewlabel
 from fewlabel import FewlabelError
-from fewlabel.annotation import questions
 from fewlabel.cli import app
+from fewlabel.data.formats import label_studio
 from fewlabel.data.listing import Sources, list_sources
 from fewlabel.data.readers.tables import write_table
 from fewlabel.data.settings import DataSettings
@@ -66,7 +66,7 @@ def test_a_stored_sample_in_the_order_of_its_pixels_is_recognised(world, tmp_pat
 
 
 def test_many_tasks_are_split_into_uploads(unanswered, tmp_path, monkeypatch):
-    monkeypatch.setattr(questions, "_UPLOAD_BYTES", 10_000)
+    monkeypatch.setattr(label_studio, "_UPLOAD_BYTES", 10_000)
     fewlabel.spot_check(unanswered, count=20, out=tmp_path / "ask.json")
     files = list(tmp_path.glob("ask*.json"))
     assert len(files) > 1

@@ -64,3 +64,11 @@ def test_set_reads_toml_values_and_bare_words():
         "baseline": "False",
     }
     assert settings(baseline="False").run.baseline is False
+
+
+def test_a_run_folder_does_not_hide_the_data_set_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = make_request({"labelled": "cifar100"}, None).identity()
+    (tmp_path / "cifar100").mkdir()
+    (tmp_path / "cifar100" / ".fewlabel").touch()
+    assert make_request({"labelled": "cifar100"}, None).identity() == before

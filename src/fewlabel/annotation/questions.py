@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fewlabel.data.formats.base import Questions, stored_pixels
-from fewlabel.data.formats.label_studio import SETUP as LABEL_STUDIO_SETUP
 from fewlabel.data.formats.registry import format_to_write
 
-__all__ = ["LABEL_STUDIO_SETUP", "Questions", "stored_pixels", "write_questions"]
+__all__ = ["Questions", "stored_pixels", "write_questions"]
 
 
 def write_questions(questions: Questions, path: Path, inputs: Iterable[Path] = ()) -> list[Path]:

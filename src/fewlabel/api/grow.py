@@ -13,6 +13,7 @@ from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.runtime.cache_files import within_limit
 from fewlabel.runtime.clock import Clock
 from fewlabel.runtime.files import PathLike, refuse_unless_ours
+from fewlabel.runtime.process import many_open_files
 from fewlabel.runtime.shell import command
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 
 @naming_memory()
+@many_open_files()
 def grow(
     labelled: Source | Sequence[Source] | None = None,
     *,
@@ -122,6 +124,7 @@ def spot_check(
     """
     from fewlabel.annotation.answers import read_sheet
     from fewlabel.annotation.check_files import load_check, save_check
+    from fewlabel.data.formats.registry import format_to_write
     from fewlabel.growing.settle import questions_for
     from fewlabel.reports.summary import growth_lines
     from fewlabel.runs.folder import read_result
@@ -137,7 +140,7 @@ def spot_check(
         if not len(rows := check.questions(count)):
             raise FewlabelError(f"{folder} holds no label or guess that is left to check.")
         questions = questions_for(check, rows, lambda: _images(folder, sources))
-        sheet = "EXPORT.json" if str(out).lower().endswith(".json") else out
+        sheet = out and format_to_write(Path(out)).answers_file(Path(out))
         return _ask(questions, out, [], f"Then run: {command('fewlabel', 'spot-check', folder, '--answers', sheet)}")
     with _settling(folder, sources) as (check, fresh):
         rows, given = read_sheet(Path(answers), check)
@@ -187,16 +190,18 @@ def _images(run: Path, sources: Mapping[str, Any]) -> Images:
 
 
 def _check_questions(count: int, out: PathLike | None) -> None:
+    from fewlabel.data.formats.registry import format_to_write
+
     if count < 1:
         raise FewlabelError("--count must be at least 1.")
-    if out is not None and Path(out).suffix.lower() not in (".csv", ".json"):
-        raise FewlabelError(f"--out {out} must end in .csv for a table, or in .json for Label Studio tasks.")
     if out is not None:
+        format_to_write(Path(out))  # which refuses an unknown ending before the work
         refuse_unless_ours(Path(out))
 
 
 def _ask(questions: Questions, out: PathLike | None, inputs: list[Path], afterwards: str) -> list[dict[str, Any]]:
-    from fewlabel.annotation.questions import LABEL_STUDIO_SETUP, write_questions
+    from fewlabel.annotation.questions import write_questions
+    from fewlabel.data.formats.registry import format_to_write
     from fewlabel.reports.summary import how_to_answer
     from fewlabel.runtime.progress import counted, say
 
@@ -204,9 +209,8 @@ def _ask(questions: Questions, out: PathLike | None, inputs: list[Path], afterwa
         if not questions.can_be_shown:
             lost = next(key for key, pixels in questions.previews.items() if pixels is None)
             raise FewlabelError(f"{lost} is no longer among the run's unlabelled images.")
-        files, how = write_questions(questions, Path(out), inputs), how_to_answer(questions.classes)
-        if Path(out).suffix.lower() == ".json":
-            how = f"Import it into Label Studio with this setup:\n{LABEL_STUDIO_SETUP}Export the answers as JSON."
+        files = write_questions(questions, Path(out), inputs)
+        how = format_to_write(Path(out)).instructions() or how_to_answer(questions.classes)
         say(
             f"Wrote {counted(len(questions.keys), '{n} image{|s}')} to {', '.join(map(str, files))}. {how} {afterwards}"
         )

@@ -13,6 +13,7 @@ from fewlabel.networks.architecture import Architecture
 from fewlabel.networks.backbones import build_stages, find_family, pretrained_weights, reinitialise
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
+from fewlabel.networks.initialisation import seeded
 from fewlabel.networks.network import Network
 from fewlabel.networks.trunk import Trunk
 from fewlabel.networks.tuning import Tuning, find_tuning
@@ -94,8 +95,7 @@ class Backbone:
             tail = nn.Sequential(*build_stages(self.architecture, seed=seed))
         elif self._scratch and tail is not None:
             reinitialise(tail, seed)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+        with seeded(seed):
             return Network(tail, self.width, classes, self.engine, self._row_bytes)
 
     @cached_property

@@ -16,6 +16,7 @@ from fewlabel.data.findings import Finding
 from fewlabel.data.images import Images
 from fewlabel.model.card import REMEMBERED, Card
 from fewlabel.model.classifier import Model
+from fewlabel.networks.initialisation import seeded
 from fewlabel.networks.network import Network
 from fewlabel.recipes.backbone import Backbone
 from fewlabel.recipes.settings import RunSettings, Settings
@@ -173,8 +174,7 @@ class Learner:
             temperature=temperature,
             teachings=None if teachings is None else torch.from_numpy(teachings).float(),
         )
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(derive_seed(run.seed, "method"))
+        with seeded(derive_seed(run.seed, "method")):
             return self.settings.method(self.settings.method_settings, task)
 
     def training(self, labels: int) -> RunSettings:

@@ -16,6 +16,7 @@ from torch import nn
 
 from fewlabel.algorithms.registry import METHODS
 from fewlabel.data.listing import Listing, Sources, list_sources
+from fewlabel.data.readers.published.downloads import names_a_download
 from fewlabel.errors import FewlabelError
 from fewlabel.networks.backbones import OWN_MODULE, is_weights_folder
 from fewlabel.networks.small import SMALL_BACKBONES
@@ -120,7 +121,8 @@ def _network_digest(network: nn.Module, frozen: bool) -> str:
 def _located(name: Any, folder: Path) -> str:
     """An absolute path if ``name`` is one that exists from ``folder``. It may also name a backbone or a data set."""
     path = folder / Path(str(name)).expanduser()
-    return str(path.resolve()) if path.exists() and name not in SMALL_BACKBONES else str(name)
+    is_name = name in SMALL_BACKBONES or names_a_download(str(name), folder)
+    return str(path.resolve()) if path.exists() and not is_name else str(name)
 
 
 def _backbone_name(backbone: Any) -> str:

@@ -11,16 +11,16 @@ import torch
 from fewlabel.errors import FewlabelError, needing_extra
 from fewlabel.runtime.distributed import gpu_count
 from fewlabel.runtime.progress import say
-from fewlabel.studies.tasks import Failure, Task, release_shared
+from fewlabel.studies.tasks import Failure, WorkItem, release_shared
 from fewlabel.studies.worker_pool import WorkerPool, in_child
 
 Finished = Iterator[tuple[int, Any]]
-Engine = Callable[[Sequence[Task]], Finished]
+Executor = Callable[[Sequence[WorkItem]], Finished]
 """Yields each task's place and outcome, as it finishes."""
 
 
 @contextmanager
-def open_executor(workers: int | None, scheduler: Any) -> Iterator[Engine]:
+def open_executor(workers: int | None, scheduler: Any) -> Iterator[Executor]:
     """By default one process for each GPU. A single worker is this process itself."""
     if workers is not None and (workers < 1 or scheduler is not None):
         raise FewlabelError("--workers counts local processes: at least 1, and not together with --scheduler.")
@@ -43,7 +43,7 @@ def worker_environments(count: int, gpus: int, threads: int) -> list[dict[str, s
     return [cores | ({"CUDA_VISIBLE_DEVICES": names[number % gpus]} if gpus else {}) for number in range(count)]
 
 
-def _here(tasks: Sequence[Task]) -> Finished:
+def _here(tasks: Sequence[WorkItem]) -> Finished:
     for place, task in enumerate(tasks):
         yield place, task()
 
@@ -63,7 +63,7 @@ def _client(scheduler: Any, stack: ExitStack) -> Any:
         raise FewlabelError(f"Cannot reach the Dask scheduler at {scheduler}: {error}") from error
 
 
-def _on_dask(client: Any, tasks: Sequence[Task]) -> Finished:
+def _on_dask(client: Any, tasks: Sequence[WorkItem]) -> Finished:
     """Dask gives the tasks of a worker that dies to another, which resumes them from their checkpoints."""
     from distributed import as_completed
 

@@ -7,22 +7,22 @@ from typing import Any
 
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.progress import counted, duration, say
-from fewlabel.studies.executors import Engine
+from fewlabel.studies.executors import Executor
 from fewlabel.studies.forecast import forecast
 from fewlabel.studies.jobs import Job
 from fewlabel.studies.protocol import Protocol, fingerprints, following, protocol_key, settle
 from fewlabel.studies.results import describe, result_rows, varied_keys, write_results
 from fewlabel.studies.study_folder import Record, StudyFolder, is_finished, read_record, write_record
-from fewlabel.studies.tasks import Failure, Task, Verb, perform
+from fewlabel.studies.tasks import Failure, Verb, WorkItem, perform
 
 Outcome = Protocol | Failure
 
 
 class Conductor:
-    """Even listing and planning go to the engine, whose machines have the GPUs and the view of the files that count."""
+    """Even listing and planning go to the executor, whose machines have the GPUs and see the files that count."""
 
-    def __init__(self, jobs: list[Job], folder: StudyFolder, engine: Engine) -> None:
-        self.jobs, self.folder, self._engine = jobs, folder, engine
+    def __init__(self, jobs: list[Job], folder: StudyFolder, executor: Executor) -> None:
+        self.jobs, self.folder, self._executor = jobs, folder, executor
         self._command, self._varied = uuid.uuid4().hex, varied_keys(jobs)
         self.records: dict[str, Record | None] = {job.name: read_record(folder.path, job.name) for job in jobs}
         self._fingerprints = self._check_sources()
@@ -44,7 +44,7 @@ class Conductor:
                 arguments = following(job, protocol), folder.path, job.name, self._fingerprints[job.name]
                 tasks.append(self._task(perform, verbs[job.command], *arguments))
                 started.append(job)
-        with closing(self._engine(tasks)) as outcomes:  # type: ignore[type-var]
+        with closing(self._executor(tasks)) as outcomes:  # type: ignore[type-var]
             for place, outcome in outcomes:
                 self._note(started[place], outcome, done := done + 1)
                 with suppress(FewlabelError):  # open in a spreadsheet, say: the end of the study will tell
@@ -121,9 +121,9 @@ class Conductor:
             told = f"failed. {outcome['problem']}"
         say(f"[{done}/{len(self.jobs)}] {describe(job, self._varied)}: {told}")
 
-    def _task(self, function: Callable[..., Any], *arguments: Any) -> Task:
-        return Task(self._command, function, arguments)
+    def _task(self, function: Callable[..., Any], *arguments: Any) -> WorkItem:
+        return WorkItem(self._command, function, arguments)
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        ((_, outcome),) = self._engine([self._task(function, *arguments)])
+        ((_, outcome),) = self._executor([self._task(function, *arguments)])
         return outcome

@@ -1,4 +1,4 @@
-"""The work that a study hands to its engine. Any process that sees the study's folder can do it."""
+"""The work that a study hands to its executor. Any process that sees the study's folder can do it."""
 
 import io
 import threading
@@ -31,7 +31,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Task:
+class WorkItem:
     """A call that never raises, and that shares listings and backbones with the other tasks of its ``command``."""
 
     command: str

@@ -19,7 +19,7 @@ from queue import SimpleQueue
 from typing import Any, Self
 
 from fewlabel.runtime.process import keep_heap, many_open_files
-from fewlabel.studies.tasks import Failure, Task
+from fewlabel.studies.tasks import Failure, WorkItem
 
 _ATTEMPTS = 2
 _SERVE = f"from {__name__} import serve; serve()"
@@ -33,7 +33,7 @@ class _Worker:
         self._dismissed = False
         self._starting = threading.Lock()
 
-    def call(self, task: Task) -> Any:
+    def call(self, task: WorkItem) -> Any:
         """A worker that dies, as for want of memory, is replaced, and its task is tried once more."""
         code = None
         for _ in range(_ATTEMPTS):
@@ -78,12 +78,12 @@ class WorkerPool:
         for worker in self._workers:
             self._idle.put(worker)
 
-    def __call__(self, tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
+    def __call__(self, tasks: Sequence[WorkItem]) -> Iterator[tuple[int, Any]]:
         places = {self._threads.submit(self._call, task): place for place, task in enumerate(tasks)}
         for future in as_completed(places):
             yield places[future], future.result()
 
-    def _call(self, task: Task) -> Any:
+    def _call(self, task: WorkItem) -> Any:
         worker = self._idle.get()
         try:
             return worker.call(task)
@@ -106,7 +106,7 @@ _assistant = _Worker({})
 _assisted = threading.Lock()
 
 
-def in_child(task: Task) -> Any:
+def in_child(task: WorkItem) -> Any:
     """For a Dask worker, whose tasks run on threads that no signal reaches. When it dies, its child saves its work."""
     with _assisted:
         return _assistant.call(task)
@@ -118,7 +118,7 @@ def serve() -> None:
     os.dup2(2, 1)  # what a user's method prints must not mix with the answers
     # On Windows, a library that looks at standard input as it loads would wait behind the thread that reads the pipe.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    tasks: SimpleQueue[Task | None] = SimpleQueue()
+    tasks: SimpleQueue[WorkItem | None] = SimpleQueue()
     busy = threading.Event()
 
     def listen() -> None:
