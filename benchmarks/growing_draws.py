@@ -63,7 +63,7 @@ def redrawn(task, per_class, seed, drawable=None, lacking=0, pool=None):
     order = rng.permutation(len(truth))
     offered = order if drawable is None else order[drawable[order]]
     drawn = np.concatenate([offered[truth[offered] == label][:per_class] for label in range(len(kept))])
-    rest = order[~np.isin(order, drawn)][:pool]
+    rest = rng.permutation(order[~np.isin(order, drawn)])[:pool]  # or its start would lack the rare classes
     labelled, unknown = task.images[drawn].with_labels(truth[drawn], "given"), np.full(len(rest), NONE)
     return Task(
         [task.classes[n] for n in kept], labelled, task.images[rest].with_labels(unknown, ""), truth[rest], unknown

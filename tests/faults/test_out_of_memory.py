@@ -62,6 +62,6 @@ def test_a_command_under_a_memory_limit_ends_in_one_message(job):
 
 
 def test_a_function_names_memory_as_the_command_does(job):
-    no_room = mock.patch("fewlabel.data.listing.list_sources", side_effect=MemoryError)
+    no_room = mock.patch("fewlabel.runs.request.list_sources", side_effect=MemoryError)
     with no_room, pytest.raises(FewlabelError, match="too little free memory"):
         job.train()

@@ -123,3 +123,9 @@ def test_a_stored_sample_of_the_pool_still_vouches_for_it(stored):
     added = labels(stored / "again", "model")
     assert len(added) == result["counts"]["added"] > 0
     assert np.mean([label == truth(name) for name, label in added.items()]) >= 0.6
+
+
+def test_a_stored_sample_is_sent_to_the_command_that_reads_it(stored):
+    answer(sheet := stored / "unsettled" / "to_label.csv", truth)
+    with pytest.raises(fewlabel.FewlabelError, match="Grow again with that file"):
+        fewlabel.spot_check(stored / "unsettled", answers=sheet)

@@ -45,7 +45,7 @@ class Page(HTMLParser):
     def __init__(self, run, result):
         super().__init__()
         self.tags, self.links, self.text = [], [], ""
-        (run / "result.json").write_text(json.dumps(result), encoding="utf-8")
+        (run / "result.json").write_text(json.dumps({"format": 1} | result), encoding="utf-8")
         self.source = write_report(run).read_text(encoding="utf-8")
         self.feed(self.source)
 

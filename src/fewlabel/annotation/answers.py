@@ -48,6 +48,11 @@ def read_sheet(file: Path, check: Check) -> tuple[np.ndarray, np.ndarray]:
     words = dict.fromkeys(rows["key"], UNCLEAR) | dict(voted.select("key", "label").rows())  # a tie tells nothing
     of_pool = (check.guesses.labels != NONE) | check.answered
     ours = {row: word for key, word in words.items() if (row := check.row_of.get(key)) is not None and of_pool[row]}
+    if not ours and any(key in check.row_of for key in rows.filter(pl.col("sampled") != "")["key"]):
+        raise FewlabelError(
+            f"This run kept no guesses to compare with the sample in {file}. Grow again with that file as a further "
+            "labelled source, and a new --out."
+        )
     if not ours:
         raise FewlabelError(
             f"{file} holds no person's answer about this run's pool. Write the true class into the column 'label' of "

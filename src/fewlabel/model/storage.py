@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
@@ -52,7 +53,8 @@ def load_model(path: Path, device: str = "auto", own: nn.Module | None = None) -
     try:
         stages = unfilled_stages(card.architecture, own, divided=any(map(_LATER_STAGE.match, saved)))
         frozen, tail = find_tuning(card.tune).cut(stages, card.inner_layers)
-        network = Network(tail, card.width, len(card.classes), engine)
+        with torch.random.fork_rng(devices=[]):  # loading a model must not move the caller's generator on
+            network = Network(tail, card.width, len(card.classes), engine)
         model = Model(card, Trunk(card.architecture, frozen, engine), network)
     except (TypeError, ValueError, RuntimeError, AssertionError) as error:
         raise FewlabelError(f"{folder / CARD} describes no network that can be built: {error}") from error

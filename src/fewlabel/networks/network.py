@@ -44,9 +44,8 @@ class Network(nn.Module):
         self.row_bytes = row_bytes
         """What the tail keeps of each image for the backward pass, or 0 if that is not known."""
         self.head_only, self.width, self.engine = stages is None, width, engine
-        with torch.random.fork_rng(devices=[]):  # loading a model must not move the caller's generator on
-            self.tail = Adapter(width) if stages is None else stages
-            self.classifier = nn.Linear(width, classes)
+        self.tail = Adapter(width) if stages is None else stages
+        self.classifier = nn.Linear(width, classes)
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("scale", torch.ones(width))
         self.register_buffer("prior", torch.zeros(classes, width))
