@@ -31,10 +31,10 @@ class OnnxModel:
     def __init__(self, path: Path) -> None:
         with needing_extra("onnx", "An ONNX file"):
             options = runtime().SessionOptions()
-        # A file is no folder, so the model cannot pull in other files as its weights.
+        # A file is no folder, so the model cannot pull in other files as its weights. That holds for bytes alone.
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path))
         try:
-            self._session = runtime().InferenceSession(path, options, ["CPUExecutionProvider"])
+            self._session = runtime().InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's exceptions share no base class
             raise FewlabelError(f"{path} is damaged, or is no ONNX file: {str(error)[:200]}") from error
         metadata = self._session.get_modelmeta().custom_metadata_map
