@@ -109,6 +109,15 @@ def test_a_uniform_sample_vouches_alone(world, mixed, tmp_path):
     assert other["interval"][0] < 1 / 3 < other["interval"][1]
 
 
+def test_a_samples_answers_of_no_class_count_against_it_once(world, unanswered, tmp_path):
+    fewlabel.suggest(unanswered, 200, random=True, out=(sample := tmp_path / "sample.csv"))
+    world.answer(sample, lambda n, row: ["other", "?"][n % 2] if n % 25 == 0 else world.true_label(row["path"]))
+    result = world.grow(tmp_path / "run", sample, precision=0.7)
+    assert (result["precision"]["guarantee"], "withdrawn" in result["precision"]) == ("pool-sample", False)
+    assert result["counts"]["added"] > 150
+    assert holds(world, tmp_path / "run", 0.7)
+
+
 @pytest.mark.parametrize("wrong", ["other", ""])
 def test_a_refuted_promise_is_withdrawn_everywhere(world, grown, copied, tmp_path, wrong):
     run = copied(grown[0])

@@ -184,7 +184,7 @@ def first_check(
         scores=padded(outcome.scores, -np.inf),
         confidence=padded(outcome.confidence, 0),
         features=np.pad(outcome.features.astype(np.float16), ((0, len(left_out)), (0, 0))),
-        added=padded(outcome.added, NONE),
+        added=padded(np.where(task.unclassed == NONE, outcome.added, NONE), NONE),  # those answers were counted already
         hidden=padded(task.hidden_labels, NONE),
         sample=np.flatnonzero(sample),
     )

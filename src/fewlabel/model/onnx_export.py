@@ -1,11 +1,12 @@
 """Writing a model as one ONNX file, from raw pixels to probabilities, and proving that it agrees with the model."""
 
 import copy
+import io
 import json
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -123,7 +124,7 @@ def _quietly() -> Iterator[None]:
     disabled = logging.root.manager.disable
     logging.disable(max(disabled, logging.WARNING))
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
             yield
     except torch.onnx.OnnxExporterError as error:
         raise FewlabelError(f"This network cannot be written as ONNX: {str(error.__cause__ or error)[:300]}") from error

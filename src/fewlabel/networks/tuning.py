@@ -103,9 +103,11 @@ class Head(Tuning):
     least_steps = 100
 
     def cut(self, stages: Sequence[nn.Module], inner_layers: int = 0) -> Parts:
-        from fewlabel.networks.stages import WithInnerLayers
+        if not inner_layers:
+            return nn.Sequential(*stages), None
+        from fewlabel.networks.stages import WithInnerLayers  # importing timm takes a second
 
-        return WithInnerLayers(stages, inner_layers) if inner_layers else nn.Sequential(*stages), None
+        return WithInnerLayers(stages, inner_layers), None
 
     def trained_share(self, blocks: int) -> float:
         return 0.0
