@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.manifold import TSNE
 
 from fewlabel.analysis.foreign import unit_features
 from fewlabel.analysis.ladder import RIGHT
@@ -112,5 +111,7 @@ def embedding_maps(task: Task, before: Features, after: Features) -> dict[str, A
 
 
 def _tsne(features: np.ndarray, start: np.ndarray | str) -> np.ndarray:
+    from sklearn.manifold import TSNE  # slow to import, and a study draws no map
+
     tsne = TSNE(perplexity=min(30, (len(features) - 1) / 3), init=start, max_iter=400, angle=0.8, random_state=0)
     return tsne.fit_transform(unit_features(features)).astype(float)
