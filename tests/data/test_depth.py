@@ -174,3 +174,10 @@ def test_a_model_keeps_its_range_and_one_without_any_goes_by_type(tmp_path, caps
     assert chances(run, values) == expected
     assert sorted(chances(run, folder(tmp_path / "files", values))) == sorted(expected)
     assert "nearly black" in capsys.readouterr().err
+
+
+def test_a_plan_finds_the_deep_pictures_that_are_already_decoded(tmp_path):
+    found = listing(folder(tmp_path, FORMS["10 bits"](GREY)))
+    assert not found.stored_hashes(16)[0].any()
+    decoded = found.load(16, None).labelled.hashes
+    assert sorted(found.stored_hashes(16)[0]) == sorted(decoded)

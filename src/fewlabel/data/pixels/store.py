@@ -90,7 +90,7 @@ class Store:
     def hashes(self, rows: pl.DataFrame) -> np.ndarray:
         """Of the pixels of those rows that are decoded already, and 0 for the others."""
         self.consult(rows)
-        return self._look_up(rows["stamp"].to_numpy())[1]["hash"].to_numpy()
+        return self._look_up(self.ranges.stamps(rows))[1]["hash"].to_numpy()
 
     def images(self, rows: pl.DataFrame) -> Images:
         """The pictures of ``rows``, which ``add`` returned without a problem."""
