@@ -92,7 +92,7 @@ def attempt(job, data, folder, lifetime=0.0):
 
     def work():
         os.environ["FEWLABEL_CACHE"], console.quiet = str(folder / "cache"), True
-        report_data._MAPPED_GIVEN, report_data._MAPPED_POOL = 10, 20
+        report_data._MAPPED_GIVEN, report_data.MAPPED_POOL = 10, 20
         if lifetime:
             checkpoints._SHORTEST_INTERVAL, checkpoints._SAVING_SHARE = 0.02, 0.2
             store._SEGMENT_SECONDS = feature_cache._SHARD_SECONDS = 0.005

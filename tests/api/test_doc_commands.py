@@ -50,7 +50,7 @@ def by_number(table, column):
 def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(report_data, "_MAPPED_GIVEN", 5)
-    monkeypatch.setattr(report_data, "_MAPPED_POOL", 10)
+    monkeypatch.setattr(report_data, "MAPPED_POOL", 10)
 
 
 def test_getting_started(monkeypatch):

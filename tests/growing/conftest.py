@@ -80,7 +80,7 @@ class World:
 def _small_maps():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(report_data, "_MAPPED_GIVEN", 5)
-        patch.setattr(report_data, "_MAPPED_POOL", 10)
+        patch.setattr(report_data, "MAPPED_POOL", 10)
         yield
 
 

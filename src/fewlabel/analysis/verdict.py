@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fewlabel.runtime.progress import listed
+
 NEGLIGIBLE = 0.01  # a gain that is surely below one point counts as no help
 COLLAPSED = 0.9  # the share of predictions in one class that looks like a collapse, unless the truth is as lopsided
 _NAMED = 5
@@ -65,10 +67,10 @@ def unscored(scored: Mapping[str, Any], classes: Sequence[str]) -> str | None:
     names = [f"'{name}'" for name, recall in zip(classes, scored["recall"], strict=True) if recall is None]
     if not names:
         return None
-    shown = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
     return (
-        f"No image of {shown} was scored, so the accuracy is that of the other classes, and there is no balanced "
-        "accuracy. Label more pictures of each, unlike those that it has, or give --test images of every class."
+        f"No image of {listed(names, _NAMED)} was scored, so the accuracy is that of the other classes, and there is "
+        "no balanced accuracy. Label more pictures of each, unlike those that it has, or give --test images of every "
+        "class."
     )
 
 

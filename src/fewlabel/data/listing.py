@@ -65,7 +65,7 @@ class Listing:
 
     def stored_hashes(self, side: int) -> list[np.ndarray]:
         """For each of those four parts, what the store already knows of its images."""
-        return list(map(self._store(side).hashes, self._parts))
+        return list(map(self.store(side).hashes, self._parts))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -129,10 +129,10 @@ class Listing:
 
     def readable(self, rows: pl.DataFrame, side: int) -> Images:
         """Those of these rows that can be decoded, without any check."""
-        store = self._store(side)
+        store = self.store(side)
         return store.images(store.add(rows).filter(pl.col("problem") == ""))
 
-    def _store(self, side: int) -> Store:
+    def store(self, side: int) -> Store:
         return Store(self.roles.packs, side, self.settings.faces, self._ranges)
 
     def _decode(self, keys: list[str], side: int) -> Iterator[Decoded]:

@@ -13,12 +13,13 @@ from fewlabel.data.checks.screening import FINE, Screen, among, decoded, flag, s
 from fewlabel.data.findings import Exclusion, Finding
 from fewlabel.data.images import Images
 from fewlabel.data.labels.roles import DRAWABLE, Roles, refuse_short_classes
-from fewlabel.data.labels.votes import class_numbers, listed
+from fewlabel.data.labels.votes import class_numbers
 from fewlabel.data.pixels.pixel_ranges import PixelRanges
 from fewlabel.data.pixels.store import Store
 from fewlabel.data.readers.tables import write_rows
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
+from fewlabel.runtime.progress import listed
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from fewlabel.runtime.seeds import generator
 Features = Callable[[Images], np.ndarray]
 
 _EXAMPLES, _PICTURED = 16, 64
-_MAPPED_GIVEN, _MAPPED_POOL = 150, 650
+_MAPPED_GIVEN, MAPPED_POOL = 150, 650
 _CURVE_POINTS, _LEAST_SAMPLE = 40, 60
 
 
@@ -93,14 +93,10 @@ def _curve(check: Check) -> list[dict[str, Any]]:
     return points
 
 
-def mapped_pool() -> int:
-    return _MAPPED_POOL
-
-
 def embedding_maps(task: Task, before: Features, after: Features) -> dict[str, Any]:
     """t-SNE maps of some images in two models' features. The second starts from the first, to be comparable."""
     rng, given = generator("map"), len(task.labelled)
-    rows = np.r_[rng.permutation(given)[:_MAPPED_GIVEN], given + rng.permutation(len(task.pool))[:_MAPPED_POOL]]
+    rows = np.r_[rng.permutation(given)[:_MAPPED_GIVEN], given + rng.permutation(len(task.pool))[:MAPPED_POOL]]
     first = _tsne(before(task.images[rows]), "random")
     return {
         "before": first.round(1).tolist(),

@@ -52,11 +52,8 @@ class Growing:
         if not pool:
             raise FewlabelError(f"This command {NEEDS_POOL}")
         by, judge, learner = voucher(grow, listing, self.person), self._judge(recipe, labelled), recipe.learner
-        mapped = (
-            [Predict(learner, "pool", min(pool, report_data.mapped_pool()))]
-            * 2
-            * (not learner.settings.run.scores_only)
-        )
+        mapping = Predict(learner, "pool", min(pool, report_data.MAPPED_POOL))
+        mapped = [] if learner.settings.run.scores_only else [mapping, mapping]  # before and after training
         around = [*grouping_jobs(learner, listing.counts, pool), *mapped]
         if by == "training":  # where the model learns from up to all of the pool
             final = _lengthened(judge, 1 + pool / labelled).jobs(labelled, pool)

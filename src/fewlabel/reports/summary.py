@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fewlabel.data.labels.votes import listed
 from fewlabel.runs.result import Counts, Promise, Result, main_split
-from fewlabel.runtime.progress import counted
+from fewlabel.runtime.progress import counted, listed
 from fewlabel.runtime.shell import command
 
 _TITLES = {

@@ -12,15 +12,12 @@ from fewlabel.data.checks.groups import joined, linking_pairs
 from fewlabel.data.checks.variants import find_variants
 from fewlabel.data.findings import NO_ACTION, Exclusion, Ledger
 from fewlabel.data.images import Images
-from fewlabel.data.labels.votes import listed
 from fewlabel.data.listing import Counts, Data, Listing
-from fewlabel.data.pixels.pixel_ranges import PixelRanges
-from fewlabel.data.pixels.store import Store
 from fewlabel.data.settings import DataSettings
 from fewlabel.recipes.jobs import Compare, Job, Part, Predict
 from fewlabel.recipes.learner import Learner
 from fewlabel.runtime import distributed
-from fewlabel.runtime.progress import counted
+from fewlabel.runtime.progress import counted, listed
 from fewlabel.runtime.seeds import generator
 
 _ALIGNING = 9e-4  # seconds for an image
@@ -123,7 +120,7 @@ def _linked_subjects(
     rows = rows.filter(pl.col("subject").drop_nulls().n_unique().over("group") > 1)
     if rows.is_empty():
         return ""
-    store = Store(roles.packs, images.side, settings.faces, PixelRanges(listing.settings.pixel_range))
+    store = listing.store(images.side)
     pairs = linking_pairs(store.add(rows), store, settings)
     count, groups = rows["subject"].drop_nulls().n_unique(), counted(rows["group"].n_unique(), "{n} group{|s}")
     message = f"Copies of one picture link {{n}} subjects into {groups}, so fewer subjects can be held out."

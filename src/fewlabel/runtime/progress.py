@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TextIO
@@ -45,6 +45,10 @@ def counted(count: int, text: str) -> str:
     """``{n}`` in the text becomes the count, and each ``{one|several}`` the form that goes with it."""
     chosen = re.sub(r"\{([\w ]*)\|([\w ]*)\}", lambda forms: forms[1 if count == 1 else 2], text)
     return chosen.replace("{n}", f"{count:,}")
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def finding_line(finding: Mapping[str, Any]) -> str:

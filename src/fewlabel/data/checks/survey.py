@@ -8,9 +8,10 @@ import polars as pl
 from fewlabel.data.checks import copies
 from fewlabel.data.checks.screening import FINE, among
 from fewlabel.data.findings import NO_ACTION, Ledger
-from fewlabel.data.labels.votes import BY_PERSON, listed
+from fewlabel.data.labels.votes import BY_PERSON
 from fewlabel.data.pixels.pictures import NO_FACE, NO_MAIN_FACE
 from fewlabel.data.settings import DataSettings
+from fewlabel.runtime.progress import listed
 
 _LEFT_OUT = "left out of training"
 

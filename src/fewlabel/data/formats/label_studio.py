@@ -14,6 +14,7 @@ from PIL import Image
 
 from fewlabel.data.catalogue import fetch
 from fewlabel.data.formats.base import LabelFormat, Questions
+from fewlabel.data.labels.answers import OTHER, UNCLEAR
 from fewlabel.data.pixels.pictures import to_pixels
 from fewlabel.data.readers.columns import Table
 from fewlabel.data.readers.tables import RelativePaths, as_text, json_records, names_an_image
@@ -114,7 +115,7 @@ def _rooted(root: str, path: str) -> str:
 def _tasks(questions: Questions, root: Path) -> Iterator[str]:
     """Each task carries its picture, so Label Studio needs no access to the user's folders."""
     relative, columns = RelativePaths(root), questions.columns()
-    choices = [{"value": name} for name in dict.fromkeys([*questions.classes, "other", "?"])]
+    choices = [{"value": name} for name in dict.fromkeys([*questions.classes, OTHER, UNCLEAR])]
     for key, guess, confidence in zip(questions.keys, columns["suggested"], columns["confidence"], strict=True):
         marks = {"path": relative(key), "root": str(root), "source": questions.source, "sampled": questions.token}
         task: dict[str, Any] = {"data": {"image": _data_url(key, questions), "choices": choices, **marks}}

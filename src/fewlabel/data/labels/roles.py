@@ -18,13 +18,13 @@ from fewlabel.data.labels.answers import (
 )
 from fewlabel.data.labels.names import edits, match_names
 from fewlabel.data.labels.test_split import apart_from, cut_test_share, picture_numbers, within_share
-from fewlabel.data.labels.votes import BY_PERSON, HAS_LABEL, held_out, listed, one_row_each, part_for, with_classes
+from fewlabel.data.labels.votes import BY_PERSON, HAS_LABEL, held_out, one_row_each, part_for, with_classes
 from fewlabel.data.readers import name_patterns
 from fewlabel.data.readers.columns import refuse_unknown_columns
 from fewlabel.data.readers.sources import Source, open_source, path_of, title_of
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
-from fewlabel.runtime.progress import counted, say
+from fewlabel.runtime.progress import counted, listed, say
 from fewlabel.runtime.seeds import generator
 from fewlabel.runtime.shell import command
 

@@ -9,6 +9,7 @@ from fewlabel.data.labels.answers import is_unclassed, without_label
 from fewlabel.data.labels.names import class_names
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
+from fewlabel.runtime.progress import listed
 
 HAS_LABEL = pl.col("label").is_not_null()
 BY_PERSON = pl.col("label_source") != "model"
@@ -120,10 +121,6 @@ def held_out(
     message = f"{{n}} of {len(rows):,} {role} images {{is of a class|are of classes}} that the training data lacks"
     ledger.note("unknown_classes", len(strays), message, "not scored", names=names)
     return rows.filter(known)
-
-
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:12]) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
 
 
 def class_numbers(rows: pl.DataFrame, classes: Sequence[str]) -> pl.Series:

@@ -8,6 +8,7 @@ from pathlib import Path
 from fewlabel.data.catalogue import Catalogue
 from fewlabel.data.findings import Ledger
 from fewlabel.data.readers.folder_scan import ARCHIVE_ENDINGS, RAW_ENDINGS
+from fewlabel.runtime.progress import listed
 
 _KINDS = (
     (ARCHIVE_ENDINGS, "archive{|s}", "Unpack {it|them} to use the images."),
@@ -27,8 +28,8 @@ def with_passed_over(found: Catalogue, root: Path, images: Iterable[str], others
             told += names
     if not told:
         return found
-    listed = ", ".join(told[:5]) + (f" and {len(told) - 5:,} more" if len(told) > 5 else "")
-    return replace(found, form=f"{found.form}, passing over {listed}", findings=[*found.findings, *ledger.findings])
+    form = f"{found.form}, passing over {listed(told, 5)}"
+    return replace(found, form=form, findings=[*found.findings, *ledger.findings])
 
 
 def _stem(name: str) -> str:

@@ -20,7 +20,7 @@ from fewlabel.data.readers.published.common import combined
 from fewlabel.data.readers.tables import IN_MEMORY, as_text
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
-from fewlabel.runtime.progress import say
+from fewlabel.runtime.progress import listed, say
 
 _WINDOW_BYTES = 64_000_000
 
@@ -70,9 +70,8 @@ def _splits(names: Mapping[Any, str], how: str) -> dict[Any, str | None]:
     if not any(splits.values()):
         return splits
     if unknown := [names[part] for part, split in splits.items() if split is None]:
-        others = f" and {len(unknown) - 1:,} more" if unknown[1:] else ""
         advice = f"To use it, name it {how.format(unknown[0])}."
-        say(f"Left out {unknown[0]}{others}: it is no training, validation or test split. {advice}")
+        say(f"Left out {listed(unknown, 1)}: it is no training, validation or test split. {advice}")
     return {part: split for part, split in splits.items() if split}
 
 
