@@ -2,9 +2,10 @@
 
 from fewlabel.api.cache import cache
 from fewlabel.api.check import check, methods
+from fewlabel.api.evaluate import evaluate
 from fewlabel.api.export import export
 from fewlabel.api.grow import grow, spot_check, suggest
-from fewlabel.api.predict import evaluate, predict
+from fewlabel.api.predict import predict
 from fewlabel.api.study import study
 from fewlabel.api.train import demo, train
 from fewlabel.errors import FewlabelError

@@ -171,7 +171,7 @@ def test_arrays_pictures_and_an_own_network(tmp_path):
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("model.json", lambda old: old.replace(b'"format": 1', b'"format": 7'), "model format 7"),
+        ("model.json", lambda old: old.replace(b'"format": 2', b'"format": 7'), "model format 7"),
         ("model.json", lambda old: old[:40], "damaged"),
         ("model.safetensors", lambda old: old[:-100], "damaged"),
     ],

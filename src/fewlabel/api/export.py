@@ -22,6 +22,7 @@ def export(
     *,
     out: PathLike,
     small: bool = False,
+    balanced: bool = False,
     backbone: nn.Module | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
@@ -29,6 +30,7 @@ def export(
 
     With ``small``, first distil the run into a compact network; ``settings`` are then ``train``'s, such as ``minutes``
     or ``unlabelled``. Returns ``bytes`` and ``difference``, and with ``small`` the student's ``agreement`` and scores.
+    With ``balanced``, the file treats all classes as equally common.
     """
     refuse_several("export")
     clock, run, out = Clock(), Path(run), Path(out)
@@ -41,6 +43,8 @@ def export(
 
         runtime()
         import onnxscript  # noqa: F401
+    import numpy as np
+
     from fewlabel.model.onnx_export import export_onnx
     from fewlabel.model.storage import load_model
     from fewlabel.networks.feature_cache import FeatureCache
@@ -51,9 +55,15 @@ def export(
     figures: dict[str, Any] = {}
     with guarded(out):
         model = load_model(run, settings.get("device", "auto") if small else "cpu", backbone)
+        model = model.as_balanced() if balanced else model
         if small:
             distilled = distil(run, model.with_cache(FeatureCache(model.trunk)), settings, clock)
-            model, figures = distilled.student, distilled.figures
+            student, figures, card = distilled.student, distilled.figures, model.card
+            if card.to_balanced and not card.balanced:  # the two models' calibrated logits are alike
+                student = student.with_balancing(
+                    np.array(card.to_balanced) * student.card.temperature / card.temperature
+                )
+            model = student
             say(f"The small model agrees with the run's on {figures['agreement']:.1%} of images that it never saw.")
         say("Exporting the model, and checking the file against it.")
         figures |= {"difference": export_onnx(model, out), "bytes": out.stat().st_size}

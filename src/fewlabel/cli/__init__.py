@@ -10,7 +10,15 @@ from typing import Annotated
 
 import typer
 
-from fewlabel.cli import cache_commands, check_commands, grow_commands, predict_commands, study_commands, train_commands
+from fewlabel.cli import (
+    cache_commands,
+    check_commands,
+    evaluate_commands,
+    grow_commands,
+    predict_commands,
+    study_commands,
+    train_commands,
+)
 from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.runtime.distributed import follows
 from fewlabel.runtime.files import explained
@@ -28,7 +36,7 @@ for command in (
     train_commands.demo,
     train_commands.train,
     predict_commands.predict,
-    predict_commands.evaluate,
+    evaluate_commands.evaluate,
     predict_commands.export,
     grow_commands.grow,
     grow_commands.suggest,

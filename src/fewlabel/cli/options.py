@@ -28,6 +28,7 @@ ImageFolder = Annotated[
     str | None, Option("--images", metavar="DIR", help="The folder that a table's paths start from.")
 ]
 Faces = Annotated[bool | None, Option("--faces", help="Find, align and crop the faces in photographs.")]
+Balanced = Annotated[bool, Option("--balanced", help="Treat all classes as equally common, to find more of the rare.")]
 Method = Annotated[str | None, Option(metavar="NAME", help="See 'fewlabel methods'; or file.py:Class.")]
 Backbone = Annotated[
     str | None, Option(metavar="NAME", help="A timm name, a weights folder, tiny, lenet5, wrn-28-2 or wrn-28-8.")

@@ -1,4 +1,4 @@
-"""``fewlabel predict``, ``evaluate`` and ``export``."""
+"""``fewlabel predict`` and ``export``."""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +13,7 @@ def predict(
     model: o.Model,
     images: Annotated[str, typer.Argument(metavar="IMAGES", help="An image, a folder at any depth, or a table.")],
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="The table to write.")] = Path("predictions.csv"),
+    balanced: o.Balanced = False,
     image_folder: o.ImageFolder = None,
     faces: o.Faces = None,
     device: o.Device = None,
@@ -22,31 +23,11 @@ def predict(
     fewlabel.predict(**o.keywords(locals()))
 
 
-def evaluate(
-    model: o.Model,
-    labelled: Annotated[str, typer.Argument(metavar="LABELLED", help="Class folders, a table or a data set.")],
-    subject: o.Subject = None,
-    images: o.ImageFolder = None,
-    faces: o.Faces = None,
-    device: o.Device = None,
-    assignments: o.Set = None,
-    as_json: o.Json = False,
-) -> None:
-    """Score a trained model on labelled images."""
-    scored = fewlabel.evaluate(**o.keywords(locals()))
-    if as_json:
-        o.print_json(scored)
-        return
-    from fewlabel.reports.summary import score_line
-
-    typer.echo(score_line("Accuracy", scored))
-    typer.echo(f"Expected calibration error: {scored['ece']:.3f}.")
-
-
 def export(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or without --small a saved model.")],
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")] = Path("model.onnx"),
     small: Annotated[bool, typer.Option("--small", help="First distil the run into a compact network.")] = False,
+    balanced: o.Balanced = False,
     unlabelled: o.Unlabelled = None,
     minutes: o.Minutes = None,
     steps: o.Steps = None,

@@ -2,13 +2,15 @@
 
 import json
 from pathlib import Path
+from typing import Self
 
-from pydantic import BaseModel
+import numpy as np
+from pydantic import BaseModel, FiniteFloat, model_validator
 
 from fewlabel.errors import FewlabelError
 from fewlabel.networks.architecture import Architecture, Precision
 
-FORMAT = 1
+FORMAT = 2
 CARD, WEIGHTS = "model.json", "model.safetensors"
 
 #: The settings for reading images and labels that a model passes on to ``predict`` and ``evaluate``.
@@ -28,6 +30,21 @@ class Card(BaseModel, frozen=True, extra="forbid"):
     precision: Precision
     temperature: float = 1.0
     """Logits are divided by this before the softmax."""
+    to_balanced: list[FiniteFloat] | None = None
+    """Added to the uncalibrated logits, this gives the decision that treats all classes as equally common."""
+    balanced: bool = False
+    """Whether the model does add it."""
+
+    @model_validator(mode="after")
+    def _an_offset_for_each_class(self) -> Self:
+        if self.to_balanced is not None and len(self.to_balanced) != len(self.classes):
+            raise ValueError("to_balanced needs one number for each class")
+        return self
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """What the model adds to its network's logits."""
+        return np.array(self.to_balanced if self.balanced and self.to_balanced else [0] * len(self.classes), np.float32)
 
     @property
     def settings(self) -> dict[str, object]:

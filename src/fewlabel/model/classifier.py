@@ -47,7 +47,7 @@ class Model:
                 "The network overflows float16 on these images. Predict with --device cpu, or train with "
                 "--set dtype=float32."
             )
-        return logits
+        return logits + self.card.offsets
 
     def embeddings(self, images: Images) -> np.ndarray:
         """The features that the classifier reads."""
@@ -56,6 +56,15 @@ class Model:
 
     def with_temperature(self, temperature: float) -> "Model":
         return replace(self, card=self.card.model_copy(update={"temperature": temperature}))
+
+    def with_balancing(self, offsets: np.ndarray | None) -> "Model":
+        """Carry the offsets that ``as_balanced`` adds to the uncalibrated logits."""
+        to_balanced = None if offsets is None else np.asarray(offsets, float).tolist()
+        return replace(self, card=self.card.model_copy(update={"to_balanced": to_balanced}))
+
+    def as_balanced(self) -> "Model":
+        """The model that treats all classes as equally common."""
+        return replace(self, card=self.card.model_copy(update={"balanced": True}))
 
     def with_cache(self, cache: FeatureCache) -> "Model":
         """Use a cache that was filled by an identical trunk. Any other one is ignored."""

@@ -37,11 +37,12 @@ class _PixelsToProbabilities(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.trunk, self.network, self.temperature = model.trunk, model.network, model.card.temperature
+        self.offsets = nn.Buffer(torch.from_numpy(model.card.offsets))
 
     def forward(self, pixels: Tensor) -> Tensor:
         x = self.trunk.normalised(pixels.permute(0, 3, 1, 2).clone())
         x = x if self.trunk.stages is None else self.trunk.stages(x)
-        return (self.network(self.network.prepare(x)) / self.temperature).softmax(1)
+        return ((self.network(self.network.prepare(x)) + self.offsets) / self.temperature).softmax(1)
 
 
 def export_onnx(model: Model, out: Path) -> float:

@@ -1,5 +1,6 @@
 """Predicting from an exported ONNX file, without torch."""
 
+import copy
 import os
 from pathlib import Path
 from typing import Any
@@ -42,12 +43,27 @@ class OnnxModel:
             raise FewlabelError(f"{path} was not made by 'fewlabel export', so its classes are unknown.")
         self.card = parse_card(metadata[CARD_KEY], path)
         self._batch = int(np.clip(2**15 // self.card.architecture.size**2, 1, 32))
+        self._odds: np.ndarray | None = None
+
+    def as_balanced(self) -> "OnnxModel":
+        """The model that treats all classes as equally common. The file may be that already."""
+        if self.card.balanced:
+            return self
+        balanced = copy.copy(self)
+        balanced.card = self.card.model_copy(update={"balanced": True})
+        shifts = balanced.card.offsets.astype(float) / self.card.temperature
+        balanced._odds = np.exp(shifts - shifts.max())
+        return balanced
 
     def probabilities(self, images: Images) -> np.ndarray:
         parts = [
             self.run(images.pixels(slice(start, start + self._batch))) for start in range(0, len(images), self._batch)
         ]
-        return np.concatenate([np.empty((0, len(self.card.classes))), *parts])
+        probabilities = np.concatenate([np.empty((0, len(self.card.classes))), *parts])
+        if self._odds is None:
+            return probabilities
+        weighted = probabilities * self._odds
+        return weighted / weighted.sum(1, keepdims=True)
 
     def run(self, pixels: np.ndarray) -> np.ndarray:
         """Short batches are padded, so that the same kernels give an image the same result in any company."""
