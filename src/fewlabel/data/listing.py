@@ -143,10 +143,11 @@ class Listing:
         labelled, pool = self.roles.labelled.sort("draw_order")["key"], self.roles.pool["key"]
         from_pool = min(len(pool), count * len(pool) // (len(pool) + len(labelled)))
         yield sorted([*labelled.head(count - from_pool), *pool.head(from_pool)])
-        for start in range(0, min(len(labelled), 1000), 20):
-            yield labelled.slice(start, 20).to_list()
-        problem = next(self._decode([labelled[0]], 8)).problems[0]
-        raise FewlabelError(f"None of the labelled images can be used. For example, {labelled[0]}: {problem}.")
+        kind, others = ("labelled", labelled) if len(labelled) else ("unlabelled", pool)
+        for start in range(0, min(len(others), 1000), 20):
+            yield others.slice(start, 20).to_list()
+        problem = next(self._decode([others[0]], 8)).problems[0]
+        raise FewlabelError(f"None of the {kind} images can be used. For example, {others[0]}: {problem}.")
 
 
 def list_sources(sources: Sources, settings: DataSettings, seed: int) -> Listing:

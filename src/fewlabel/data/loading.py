@@ -54,7 +54,7 @@ def load(roles: Roles, settings: DataSettings, ranges: PixelRanges, side: int, p
 
     tried = _draw(roles, settings, screen)
     labelled = tried.filter(FINE)
-    _refuse_empty_classes(tried, roles.classes)
+    _refuse_empty_classes(tried)
     rest = pool_beside(roles, tried, labelled, settings)
     sampled = screen.pool(screen.examine(rest if pool_limit is None else rest.head(pool_limit)), labelled)
     pool = sampled.filter(FINE)
@@ -64,7 +64,7 @@ def load(roles: Roles, settings: DataSettings, ranges: PixelRanges, side: int, p
     survey.note_unusable([tried, sampled, validation, test], ledger)
     survey.note_copies(tried, sampled.filter(~pl.col("key").is_in(tried["key"].implode())), held, settings, ledger)
     survey.note_subjects(tried, sampled, held, ledger)
-    if settings.check_rare:
+    if settings.check_rare and len(labelled):
         survey.note_rare_classes(labelled, ledger)
 
     parts = [labelled, pool.with_columns(label=pl.lit(None, pl.String), sampled=pl.lit("")), *held.values()]
@@ -72,7 +72,7 @@ def load(roles: Roles, settings: DataSettings, ranges: PixelRanges, side: int, p
         find_groups(parts, store, roles.classes, settings, ledger), np.cumsum([len(part) for part in parts])
     )
     images = [replace(labelled_images(rows, store, roles.classes), groups=groups[n]) for n, rows in enumerate(parts)]
-    if settings.check_foreign and roles.pool_is_named:
+    if settings.check_foreign and roles.pool_is_named and len(labelled):
         note_foreignness(images[0], images[1], ledger)
 
     in_pool = pl.col("key").is_in(roles.pool["key"].implode()) | among(sampled["hash"])
@@ -132,7 +132,7 @@ def _draw(roles: Roles, settings: DataSettings, screen: Screen) -> pl.DataFrame:
         (spare.is_not_null() & spare.is_first_distinct()).cum_sum().over("label") <= lacking
     )
     tried = screen.labelled(screen.without_near_leaks(examined, DRAWABLE & ~needed))
-    refuse_short_classes(_usable(tried, roles.classes), wanted, "usable")
+    refuse_short_classes(_usable(tried, sorted(roles.labelled["label"].unique())), wanted, "usable")
     return tried.sort("key")
 
 
@@ -140,7 +140,7 @@ def _usable(tried: pl.DataFrame, classes: list[str]) -> dict[str, int]:
     return dict.fromkeys(classes, 0) | dict(tried.filter(FINE, DRAWABLE)["label"].value_counts().rows())
 
 
-def _refuse_empty_classes(tried: pl.DataFrame, classes: list[str]) -> None:
-    if empty := sorted(set(classes) - set(tried.filter(FINE)["label"].unique())):
+def _refuse_empty_classes(tried: pl.DataFrame) -> None:
+    if empty := sorted(set(tried["label"].drop_nulls()) - set(tried.filter(FINE)["label"].unique())):
         key, problem = tried.filter(pl.col("label") == empty[0]).select("key", "problem").row(0)
         raise FewlabelError(f"No usable labelled image is left of: {listed(empty)}. For example, {key}: {problem}.")

@@ -34,7 +34,8 @@ PathText = Annotated[str, BeforeValidator(str)]
 class DataSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    labels_per_class: int | None = Field(None, ge=1, description="Draw this many labels a class and hide the rest.")
+    classes: Names = Field((), description="The names of the classes, for those that have no labelled image.")
+    labels_per_class: int | None = Field(None, ge=0, description="Draw this many labels a class and hide the rest.")
     label_share: float | None = Field(None, gt=0, le=1, description="Draw this share of each class, and hide the rest.")
     test_share: float | None = Field(None, gt=0, lt=1, description="Set this share aside for testing, by subject.")
     pool_size: int | None = Field(None, ge=1, description="Take only a seeded sample of this size as the pool.")

@@ -23,7 +23,7 @@ def reopen(run: Path, classes: Sequence[str], options: Mapping[str, Any]) -> tup
     values.setdefault("pixel_range", "type")  # as for a model that names none
     values |= {key: value for key, value in options.items() if value is not None}
     values["add_classes"] = list(classes)
-    if "labelled" not in values:
+    if "labelled" not in values and not (values.get("classes") and "unlabelled" in values):
         raise FewlabelError(f"{file} names no labelled images. {PASS_AGAIN}")
     request = make_request(values)
     try:

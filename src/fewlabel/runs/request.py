@@ -79,6 +79,8 @@ def make_request(
     if given.keys() & {"minutes", "steps"}:
         from_file = {key: value for key, value in from_file.items() if key not in ("minutes", "steps")}
     values = from_file | given
+    if values.get("classes"):
+        values.setdefault("labelled", [])
     sources = as_sources(*(values.pop(key, None) for key in SOURCE_KEYS))
 
     own = values["backbone"] if isinstance(values.get("backbone"), nn.Module) else None

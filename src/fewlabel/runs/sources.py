@@ -9,7 +9,10 @@ from fewlabel.errors import FewlabelError
 
 def as_sources(labelled: Any, unlabelled: Any = None, validation: Any = None, test: Any = None) -> Sources:
     if labelled is None:
-        raise FewlabelError("No labelled images were named. Give a folder of class folders, or a table of labels.")
+        raise FewlabelError(
+            "No labelled images were named. Give a folder of class folders, or a table of labels. With no labels, "
+            "give 'train' the names of the classes: --classes a,b,c."
+        )
     return Sources(_several(labelled), _several(unlabelled), validation, test)
 
 

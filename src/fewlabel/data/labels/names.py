@@ -1,5 +1,6 @@
 """Class names: which spellings and which words mean the same class."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -52,6 +53,28 @@ def match_names(names: Iterable[str], classes: Sequence[str]) -> dict[str, str]:
         elif len(ours.get(meaning, ())) == 1 and len(theirs[meaning]) == 1:
             matches[name] = spelled[ours[meaning][0]]
     return matches
+
+
+def class_list(names: Iterable[str]) -> list[str]:
+    """The classes as a user typed them, without stray spaces and commas."""
+    classes = [name.strip() for name in names if name.strip()]
+    words = list(map(folded, classes))
+    if twice := [name for name, word in zip(classes, words, strict=True) if words.count(word) > 1]:
+        raise FewlabelError(f"The class '{twice[0]}' is named twice in --classes.")
+    if reserved := [name for name in classes if folded(name) in (*UNLABELLED, "?")]:
+        raise FewlabelError(f"'{reserved[0]}' cannot be a class: as a label, it says that the class is not known.")
+    return sorted(classes)
+
+
+def refuse_misspelt(named: Sequence[str], labelled: Sequence[str]) -> None:
+    """A name that has no labels, and is nearly that of a class which was not named, would split that class in two."""
+    others = {folded(name): name for name in labelled if name not in named}
+    for name in sorted(set(named) - set(labelled)):
+        if close := difflib.get_close_matches(folded(name), others, 1, 0.8):
+            raise FewlabelError(
+                f"--classes has '{name}', but the labels have '{others[close[0]]}'. Spell them alike, or if they are "
+                "two classes, name both."
+            )
 
 
 def _by_expression(words: Iterable[str]) -> dict[str, list[str]]:

@@ -16,7 +16,7 @@ from fewlabel.data.labels.answers import (
     with_passed_over,
     without_label,
 )
-from fewlabel.data.labels.names import edits, match_names
+from fewlabel.data.labels.names import class_list, edits, match_names, refuse_misspelt
 from fewlabel.data.labels.test_split import apart_from, cut_test_share, picture_numbers, within_share
 from fewlabel.data.labels.votes import BY_PERSON, HAS_LABEL, held_out, one_row_each, part_for, with_classes
 from fewlabel.data.readers import name_patterns
@@ -100,8 +100,12 @@ def describe(found: Catalogue) -> str:
 
 
 def assign_roles(sources: Sources, settings: DataSettings, seed: int) -> Roles:
-    if not sources.labelled:
+    if not sources.labelled and not settings.classes:
         raise FewlabelError("Name at least one source of labelled images.")
+    if not sources.labelled and not sources.unlabelled:
+        raise FewlabelError("Class names alone need images to learn from. Name some with --unlabelled.")
+    if not sources.labelled and (settings.draws_labels or settings.test_share):
+        raise FewlabelError("labels_per_class, label_share and test_share draw from labelled images. None were named.")
     if settings.labels_per_class is not None and settings.label_share is not None:
         raise FewlabelError("Give labels_per_class or label_share, not both: each decides which labels are drawn.")
     reader, ledger = Reader(settings), Ledger()
@@ -118,12 +122,13 @@ def assign_roles(sources: Sources, settings: DataSettings, seed: int) -> Roles:
     refuse_unknown_columns(reader.opened, settings)
     ledger.findings += reader.findings
 
-    classes: list[str] = []
+    classes = listed_classes = class_list(settings.classes)
     parts = []
-    for title, rows in named:
+    for title, rows in named or [("", pools[0].clear())]:
         parts.append(with_classes(part_for("labelled", rows, title), classes, settings, "labelled", ledger))
         classes = sorted({*classes, *parts[-1]["label"].drop_nulls().unique()})
-    given, unclassed = _settle_answers(parts, [title for title, _ in named], settings, ledger)
+    added = [*settings.add_classes, *listed_classes]
+    given, unclassed = _settle_answers(parts, [title for title, _ in named] or [""], added, ledger)
     if pools:  # a table's row for an image in memory is found through the source that holds it
         given = given if (given["stamp"] != 0).all() else _with_stamps(given, pl.concat(pools))
     if settings.test_share is not None:
@@ -135,8 +140,9 @@ def assign_roles(sources: Sources, settings: DataSettings, seed: int) -> Roles:
         apart["test"] = [(named[0][0], test)]
         given, pools = apart_from(given, test), [apart_from(rows, test) for rows in pools]
     labelled = given.filter(HAS_LABEL)
-    classes = sorted(labelled["label"].unique())
-    _check_classes(labelled, classes, settings, ", ".join(title for title, _ in named))
+    classes = sorted({*labelled["label"].unique(), *listed_classes})
+    refuse_misspelt(listed_classes, labelled["label"].unique().to_list())
+    _check_classes(labelled, classes, settings, ", ".join(title for title, _ in named) or "--classes")
     labelled = labelled.with_columns(draw_order=generator(seed, "label draw").permutation(len(labelled)))
     if settings.label_share is not None:
         drawn = labelled.filter(DRAWABLE).filter(within_share("draw_order", settings.label_share))
@@ -151,16 +157,16 @@ def assign_roles(sources: Sources, settings: DataSettings, seed: int) -> Roles:
     pool = pool[
         generator(seed if settings.pool_seed is None else settings.pool_seed, "pool order").permutation(len(pool))
     ]
-    mirror = all(found.mirror for found in reader.opened[: len(named)])
+    mirror = all(found.mirror for found in reader.opened[: len(named) or len(pools)])
     validation, test = held["validation"], held["test"]
     return Roles(classes, labelled, pool, bool(pools), validation, test, reader.packs, mirror, ledger, unclassed)
 
 
 def _settle_answers(
-    parts: list[pl.DataFrame], titles: list[str], settings: DataSettings, ledger: Ledger
+    parts: list[pl.DataFrame], titles: list[str], added: list[str], ledger: Ledger
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row for each image of the labelled sources, and the rows of those that a person gave no class."""
-    classes = answerable_classes(pl.concat(parts), settings.add_classes)
+    classes = answerable_classes(pl.concat(parts), added)
     rows = pl.concat(
         understood(with_passed_over(part, pl.col("sampled") != ""), classes, title, extendable=True)
         for part, title in zip(parts, titles, strict=True)
@@ -201,12 +207,15 @@ def _check_classes(labelled: pl.DataFrame, classes: list[str], settings: DataSet
     if not classes:
         raise FewlabelError(
             f"There are no labels in {titles}. Sort the images into a folder for each class, name a table of paths "
-            f"and labels, or take labels from file names with {command('--set', 'name_pattern={label}_*')}."
+            f"and labels, or take labels from file names with {command('--set', 'name_pattern={label}_*')}. "
+            "To start with no labels, name the classes with --classes."
         )
     if len(classes) == 1:
         raise FewlabelError(f"There is only one class, '{classes[0]}', in {titles}. At least two are needed.")
     if settings.labels_per_class is not None:
-        counts = dict.fromkeys(classes, 0) | dict(labelled.filter(DRAWABLE)["label"].value_counts().rows())
+        counts = dict.fromkeys(sorted(labelled["label"].unique()), 0) | dict(
+            labelled.filter(DRAWABLE)["label"].value_counts().rows()
+        )
         refuse_short_classes(counts, settings.labels_per_class, "labelled")
 
 
