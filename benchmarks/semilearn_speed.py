@@ -28,6 +28,7 @@ from fewlabel.algorithms.step import Step
 from fewlabel.networks.backbones import build_stages, describe
 from fewlabel.networks.devices import find_engine
 from fewlabel.runtime.process import keep_heap
+from fewlabel.training.history import History
 from fewlabel.training.passes import SETTLED
 
 CLASSES, POOL, LABELLED = 10, 20_000, 250
@@ -112,13 +113,13 @@ def our_seconds(options, method, network, share, run=RUN):
     times = [time.perf_counter()]
     with accepting(share):
         for first, count in [(SETTLED, warm_up), (SETTLED + warm_up, steps)]:
-            before = float(trainer.history.pseudo_labels.sum())
+            trainer.history = History(50 * count, trainer.method.task.classes, trainer.method.task.pool)  # one point
             for number in range(first, first + count):
                 trainer.step(number)
             trainer.network.engine.wait()
             times.append(time.perf_counter())
     if method in ("fixmatch", "flexmatch", "freematch", "uda"):
-        accepted = (float(trainer.history.pseudo_labels.sum()) - before) / (steps * 7 * options.batch_size)
+        accepted = trainer.history.points[-1]["accepted"]
         assert abs(accepted - share) < 0.02, f"{accepted:.0%} were accepted"
     return (times[2] - times[1]) / steps, times[1] - times[0]
 

@@ -1,5 +1,6 @@
 import math
 import signal
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -10,6 +11,7 @@ from methods import toys
 from fewlabel.augment.views import Weak
 from fewlabel.errors import FewlabelError
 from fewlabel.training import checkpoints, passes
+from fewlabel.training.history import History
 from fewlabel.training.loop import Trainer, batch_rows, fit
 from fewlabel.training.prefetch import ViewPrefetcher
 
@@ -269,3 +271,15 @@ def test_apples_gpu_trains_as_the_cpu_does_and_learns_in_float16(tune):
     torch.testing.assert_close(weights(on_gpu).cpu(), weights(on_cpu), rtol=1e-2, atol=1e-2)
     settings = {"device": "mps", "precision": "float16", "steps": 40, "optimiser": "adam", "learning_rate": 0.02}
     assert toys.accuracy(toys.trained("fixmatch", tune, **settings)) >= 0.9
+
+
+def test_pseudo_labels_are_counted_in_images_by_the_last_that_each_got():
+    history = History(steps=3, classes=3, pool=4)
+    for number, (rows, labels, weights) in enumerate(
+        [([0, 1, 2], [2, 2, 2], [1, 1, 1]), ([0, 1, 1], [0, 2, 2], [0.3, 1, 1]), ([2, 0], [1, 0, 1, 0], [0, 1, 0, 1])]
+    ):
+        given = torch.tensor(labels), torch.tensor(weights)
+        step = SimpleNamespace(rows={"pool": np.array(rows)}, pseudo_labels=given, figures={}, number=number, total=3)
+        step.tensor = torch.from_numpy
+        history.record(step, torch.zeros(()))
+    assert history.pseudo_labels.tolist() == [1, 0, 1]  # image 2 was rejected in the end, and image 3 never met

@@ -246,6 +246,7 @@ class Step:
         self.figures.update((name, value.detach()) for name, value in figures.items())
 
     def log_pseudo_labels(self, labels: Tensor, weights: Tensor) -> None:
+        """For the step's unlabelled images in order, once or for several views. A weight of zero rejects a label."""
         weights = weights.detach().float()
         self.pseudo_labels = labels, weights
         self.log(accepted=weights.mean())

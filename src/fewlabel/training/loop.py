@@ -37,7 +37,7 @@ class Trainer:
         self.feed, self.labels, self.settings = feed, labels, settings
         self.optimiser, self.scaler = build_optimiser(network, method, settings), build_scaler(network)
         self.average = WeightAverage(network, settings.ema_decay)
-        self.history = History(settings.steps, method.task.classes)
+        self.history = History(settings.steps, method.task.classes, method.task.pool)
         self.ranks, self._owns_adapter = distributed.current(), method.owns_adapter
         self.passes = Passes([network, self.average.network], method, settings)
         self._sizes: dict[Role, tuple[int, int]] = {"labelled": (settings.batch_size, len(labels))}
