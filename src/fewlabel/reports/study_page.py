@@ -9,12 +9,13 @@ from fewlabel.reports.study_tables import sheets
 
 
 def study_page(summary: Mapping[str, Any]) -> str:
+    reference = summary["reference"]
     tables = [
         table
         | {
             "sheets": list(sheets(summary, table)),
-            "against_labels": study_figures.against_labels(table) if len(table["columns"]) > 1 else None,
-            "against_time": study_figures.against_time(table) if len(table["ranking"]["rows"]) > 1 else None,
+            "against_labels": study_figures.against_labels(table, reference) if len(table["columns"]) > 1 else None,
+            "against_time": study_figures.against_time(table, reference) if len(table["ranking"]["rows"]) > 1 else None,
         }
         for table in summary["tables"]
     ]
