@@ -75,35 +75,62 @@ def grow(
 @within_limit()
 def suggest(
     run: PathLike,
-    count: int,
+    count: int = 100,
     *,
     out: PathLike | None = None,
+    classes: str | Sequence[str] | None = None,
     random: bool = False,
+    minutes: float = 3,
     device: str = "auto",
     labelled: Source | Sequence[Source] | None = None,
     unlabelled: Source | Sequence[Source] | None = None,
     backbone: nn.Module | None = None,
 ) -> list[dict[str, Any]]:
-    """The pool images of a finished run that are most worth labelling, or a ``random`` sample of them.
+    """A run's pool images that are most worth labelling, likeliest to be of ``classes``, or ``random``.
 
+    It chooses among the images that are cached, and as many others as the model can read within ``minutes``.
     ``out`` ends in .csv for a table or in .json for Label Studio tasks. Once answered, either is a label source.
     Sources and a network that the run got as Python objects must be passed again.
     """
+    clock, folder, sources = Clock(), Path(run), {"labelled": labelled, "unlabelled": unlabelled}
+    from fewlabel.analysis.coverage_sampling import MOST_CANDIDATES
     from fewlabel.annotation.check_files import FOLDER, load_check
-    from fewlabel.growing.suggestions import Reopened, random_questions, useful_questions
+    from fewlabel.data.formats.registry import format_to_write
+    from fewlabel.growing.suggestions import (
+        Reopened,
+        class_numbers,
+        class_questions,
+        random_questions,
+        useful_questions,
+    )
     from fewlabel.model.storage import load_model
     from fewlabel.networks.feature_cache import FeatureCache
+    from fewlabel.runs.folder import read_result
+    from fewlabel.runs.next_round import next_round
 
     _check_questions(count, out)
-    folder = Path(run)
-    reopened = Reopened.of(folder, {"labelled": labelled, "unlabelled": unlabelled}, whole_pool=random)
+    names = [classes] if isinstance(classes, str) else [str(name) for name in (() if classes is None else classes)]
+    if random and names:
+        raise FewlabelError("A --random sample is of the whole pool, so it takes no --class.")
+    if not minutes > 0:
+        raise FewlabelError("--minutes must be above 0.")
+    wanted, seconds = class_numbers(names, read_result(folder)["classes"]), 60 * minutes
     if random:
+        reopened = Reopened.of(folder, sources)
         questions = random_questions(reopened.task, count, reopened.seed)
     else:
+        reopened = Reopened.of(folder, sources, None if wanted else MOST_CANDIDATES, seconds, count)
         model, check = load_model(folder, device, backbone), load_check(folder) if (folder / FOLDER).is_dir() else None
         answered = set(check.guesses.keys[check.answered]) if check else set()
-        questions = useful_questions(reopened.task, model.with_cache(FeatureCache(model.trunk)), count, answered)
-    return _ask(questions, out, reopened.inputs, "Then name it as a further labelled source in a new run.")
+        model, left = model.with_cache(FeatureCache(model.trunk)), seconds - clock.seconds
+        if wanted:
+            questions = class_questions(reopened.task, model, wanted, count, answered, left)
+        else:
+            questions = useful_questions(reopened.task, model, count, answered, left)
+    from_files = labelled is None and unlabelled is None
+    again = next_round(folder, format_to_write(Path(out)).answers_file(Path(out))) if out and from_files else None
+    afterwards = f"Then run:\n  {again}" if again else "Then name it as a further labelled source in a new run."
+    return _ask(questions, out, reopened.inputs, afterwards)
 
 
 @naming_memory()

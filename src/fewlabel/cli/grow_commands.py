@@ -38,13 +38,21 @@ grow.__signature__ = _options_of_train_and_precision()  # type: ignore[attr-defi
 
 def suggest(
     run: Run,
-    count: Annotated[int, Option(metavar="N", help="How many images.")],
-    out: Annotated[Path, Option(metavar="FILE", help=_OUT_HELP)],
+    further: Annotated[list[str] | None, Argument(metavar="", hidden=True)] = None,
+    classes: Annotated[
+        list[str] | None, Option("--class", metavar="NAME...", help="Find the likeliest images of these classes.")
+    ] = None,
+    count: Annotated[int, Option(metavar="N", help="How many images.")] = 100,
+    out: Annotated[Path | None, Option(metavar="FILE", help=f"{_OUT_HELP}  [default: RUN/suggestions.csv]")] = None,
     random: Annotated[bool, Option("--random", help="A random sample, whose answers can vouch for the pool.")] = False,
+    minutes: Annotated[float, Option(metavar="M", help="Time to read images that are not cached yet.")] = 3,
     device: o.Device = None,
 ) -> None:
     """Choose the unlabelled images that are most worth labelling next."""
-    fewlabel.suggest(run, count, out=out, random=random, device=device or "auto")
+    if further and not classes:
+        raise FewlabelError(f"suggest takes one run. If '{further[0]}' is a class, put --class before it.")
+    names, sheet = [*(classes or ()), *(further or ())], out or run / "suggestions.csv"
+    fewlabel.suggest(run, count, out=sheet, classes=names, random=random, minutes=minutes, device=device or "auto")
 
 
 def spot_check(
