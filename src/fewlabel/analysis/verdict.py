@@ -13,28 +13,63 @@ _NAMED = 5
 
 
 def verdict(
-    scored: Mapping[str, Any] | None, classes: Sequence[str], comparison: Mapping[str, Any] | None = None
+    scored: Mapping[str, Any] | None,
+    classes: Sequence[str],
+    comparison: Mapping[str, Any] | None = None,
+    baseline: str = "labels only",
 ) -> list[str]:
-    """Sentences on a model's ``scores`` and on its ``paired_difference`` from the labels-only baseline."""
+    """Sentences on a model's ``scores`` and on its ``paired_difference`` from the baseline, which had no pool."""
     sentences = [collapse(scored, classes) or chance(scored), unscored(scored, classes)] if scored else []
     if comparison:
-        sentences.append(pool_effect(comparison))
+        sentences += [pool_effect(comparison, baseline), taught_and_shares(comparison)]
     return [sentence for sentence in sentences if sentence]
 
 
-def pool_effect(comparison: Mapping[str, Any]) -> str:
-    low, high = comparison["interval"]
-    figures = (
-        f"{100 * comparison['difference']:+z.1f} points against labels only "
-        f"(95% interval {100 * low:+z.1f} to {100 * high:+z.1f})"
+def not_scored(labels: int) -> str:
+    if labels:
+        return "The model was not scored: there is no test set, and no label was held out."
+    return (
+        "The model was not scored: it knows the classes by their names alone, and without labels nothing says how "
+        "often it is right. Its confidences are unchecked too."
     )
+
+
+def pool_effect(comparison: Mapping[str, Any], baseline: str) -> str:
+    (low, high), figures = comparison["interval"], _points(comparison, f" against {baseline}")
     if low > 0:
         return f"The unlabelled images helped: {figures}."
     if high < 0:
-        return f"The unlabelled images hurt: {figures}. Check that they show the same classes as the labelled ones."
+        by_shares = (
+            "taught" in comparison and comparison["taught"]["interval"][1] >= 0 > comparison["shares"]["interval"][1]
+        )
+        advice = (
+            "The scored images seem to have another mix of classes than the pool: try --balanced."
+            if by_shares
+            else "Check that they show the same classes as the labelled ones."
+        )
+        return f"The unlabelled images hurt: {figures}. {advice}"
     if high < NEGLIGIBLE:
         return f"The unlabelled images did not help: {figures}."
     return f"Whether the unlabelled images helped cannot be told from noise: {figures}."
+
+
+def taught_and_shares(comparison: Mapping[str, Any]) -> str | None:
+    """The two parts of the pool's effect, for a model that was adapted to the pool's class shares."""
+    if "taught" not in comparison:
+        return None
+    taught, shares = comparison["taught"], comparison["shares"]
+    sentence = (
+        f"Of that, {_points(taught)} is what the pool taught about the classes, and {_points(shares)} comes from "
+        "its class shares."
+    )
+    if shares["interval"][0] > 0:
+        sentence += " That second part holds only for images with the pool's mix of classes."
+    return sentence
+
+
+def _points(gain: Mapping[str, Any], against: str = "") -> str:
+    low, high = gain["interval"]
+    return f"{100 * gain['difference']:+z.1f} points{against} (95% interval {100 * low:+z.1f} to {100 * high:+z.1f})"
 
 
 def chance(scored: Mapping[str, Any]) -> str | None:
@@ -69,8 +104,7 @@ def unscored(scored: Mapping[str, Any], classes: Sequence[str]) -> str | None:
         return None
     return (
         f"No image of {listed(names, _NAMED)} was scored, so the accuracy is that of the other classes, and there is "
-        "no balanced accuracy. Label more pictures of each, unlike those that it has, or give --test images of every "
-        "class."
+        "no balanced accuracy. Label several different pictures of each, or give --test images of every class."
     )
 
 

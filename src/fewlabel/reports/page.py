@@ -9,9 +9,9 @@ import numpy as np
 
 from fewlabel.analysis.intervals import exact_interval
 from fewlabel.reports import figures, growth_figures
-from fewlabel.reports.summary import growth_lines
+from fewlabel.reports.summary import growth_lines, next_command, other_adjustment, weakness
 from fewlabel.runs.folder import read_result
-from fewlabel.runs.result import SPLITS, Result
+from fewlabel.runs.result import SPLITS, Result, baseline_name
 from fewlabel.runtime.files import file_digest, write_text
 from fewlabel.runtime.progress import duration, say
 
@@ -61,7 +61,13 @@ def templates() -> jinja2.Environment:
 def _view(result: Result) -> dict[str, Any]:
     baseline = result.get("baseline") or {}
     scored: list[dict[str, Any]] = [
-        {"key": key, "title": _SCORED_ON[key], "model": result[key], "baseline": baseline.get(key)}
+        {
+            "key": key,
+            "title": _SCORED_ON[key],
+            "model": result[key],
+            "even": other_adjustment(result[key]),
+            "baseline": baseline.get(key),
+        }
         for key in SPLITS
         if result.get(key)
     ]
@@ -70,6 +76,10 @@ def _view(result: Result) -> dict[str, Any]:
     view = {
         "result": result,
         "scored": scored,
+        "baseline_name": baseline_name(result).capitalize(),
+        "weakest": [weak | {"words": weakness(weak)} for weak in result.get("weakest", [])],
+        "next_command": next_command(result["next"], Path()) if "next" in result else None,
+        "pseudo_labels": _pseudo_labels(result),
         "classes": _class_rows(result, scored[0] if scored else None),
         "curves": {name: figures.learning_curve(name, history, baseline.get("history") or []) for name in logged},
     }
@@ -97,14 +107,20 @@ def _growth(result: Result) -> dict[str, Any]:
     return view
 
 
+def _pseudo_labels(result: Result) -> list[int]:
+    """Images for each class. A stored result may hold sums over the steps instead, which are not shown."""
+    counts = result.get("pseudo_labels", [])
+    return counts if counts and sum(counts) <= result["counts"]["unlabelled_used"] else []
+
+
 def _class_rows(result: Result, scored: dict[str, Any] | None) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = [{"number": index + 1, "name": name} for index, name in enumerate(result["classes"])]
     for index, row in enumerate(rows):
-        if result.get("pseudo_labels"):
-            row["pseudo_labels"] = round(result["pseudo_labels"][index])
         if scored and (recall := scored["model"]["recall"][index]) is not None:
             count = sum(scored["model"]["confusion"][index])
             row.update(recall=recall, count=count, interval=exact_interval(recall * count, count))
+            if scored["even"]:
+                row["even"] = scored["even"]["recall"][index]
             if scored["baseline"]:
                 row["baseline"] = scored["baseline"]["recall"][index]
     if len(rows) > NAMED_CLASSES:  # in a long list, the classes that need attention come first

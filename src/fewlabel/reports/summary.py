@@ -1,10 +1,11 @@
 """A run's result in a few lines, for the terminal."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from fewlabel.runs.result import Counts, Promise, Result, main_split
+from fewlabel.runs.result import Accuracies, Counts, NextStep, Promise, Result, WeakClass, baseline_name, main_split
 from fewlabel.runtime.progress import counted, listed
 from fewlabel.runtime.shell import command
 
@@ -35,9 +36,47 @@ def summary_lines(result: Result, run: Path) -> list[str]:
     split = main_split(result)
     mix = ", for the pool's mix of classes" if split == "estimate" and "class_shares" in result else ""
     lines = [score_line(_TITLES[split] + mix, result[split])] if split else []
+    if split and (even := other_adjustment(result[split])):
+        lines.append(f"With --balanced, which treats all classes as equally common: {_plain_and_balanced(even)}.")
     if split and "comparison" in result:
-        lines.append(f"With the labels alone: {result['baseline'][split]['accuracy']:.1%}.")
-    return [*lines, *result["verdict"], *growth_lines(result, run)]
+        lines.append(f"With {baseline_name(result)}: {_plain_and_balanced(result['baseline'][split])}.")
+    lines += result["verdict"]
+    if weakest := result.get("weakest"):
+        named = "; ".join(f"{weak['name']} ({weakness(weak)})" for weak in weakest)
+        lines.append(f"{'Weakest' if split else 'Least sure'} {counted(len(weakest), 'class{|es}')}: {named}.")
+    if result.get("examples"):
+        which = "each class that has no label" if split else "each class"
+        lines.append(f"The report shows the surest and least sure images of {which}. Look at them first.")
+    if step := result.get("next"):
+        lines += [f"Next: {step['reason']}", f"  {next_command(step, run)}"]
+    return lines + growth_lines(result, run)
+
+
+def other_adjustment(scored: Mapping[str, Any]) -> Accuracies | None:
+    """The scores with ``--balanced``, unless they are the same."""
+    even = scored.get("with_balanced")
+    return even if even and even["recall"] != scored["recall"] else None
+
+
+def weakness(weak: WeakClass) -> str:
+    if "recall" in weak:
+        found = f"{weak['recall']:.0%} of {counted(weak['count'], '{n} image{|s}')} found"
+        return f"{found}, most often taken for {weak['taken_for']}"
+    if not weak["count"]:
+        return "given to no image"
+    return f"given to {counted(weak['count'], '{n} image{|s}')}, with a median confidence of {weak['confidence']:.0%}"
+
+
+def next_command(step: NextStep, run: Path) -> str:
+    """As it is typed where the run's folder is called ``run``."""
+    program, verb, _, *options = step["command"]
+    placed = [run / word if before == "--out" else word for before, word in pairwise([verb, *options])]
+    return command(program, verb, run, *placed)
+
+
+def _plain_and_balanced(scored: Accuracies) -> str:
+    balanced = scored["balanced_accuracy"]
+    return f"{scored['accuracy']:.1%}" + ("" if balanced is None else f", balanced {balanced:.1%}")
 
 
 def growth_lines(result: Result, run: Path) -> list[str]:

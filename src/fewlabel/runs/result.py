@@ -9,17 +9,22 @@ SPLITS: tuple[Split, ...] = ("test", "validation", "estimate")
 """The most telling first."""
 
 
-class Scores(TypedDict):
+class Accuracies(TypedDict):
     accuracy: float
     interval: list[float]
     balanced_accuracy: float | None
     balanced_interval: list[float] | None
+    recall: list[float | None]
+
+
+class Scores(Accuracies):
     ece: float
     count: int
     majority_rate: float
-    recall: list[float | None]
     confusion: list[list[int]]
     reliability: list[dict[str, float]]
+    with_balanced: NotRequired[Accuracies]
+    """Of the same model when it treats all classes as equally common."""
     by: NotRequired[Literal["teacher"]]
 
 
@@ -64,15 +69,52 @@ class Promise(TypedDict, total=False):
     sheet: str
 
 
+class WeakClass(TypedDict):
+    """By its scored images, or if there are none, by the pool images that the model gives to it."""
+
+    name: str
+    count: int
+    recall: NotRequired[float]
+    taken_for: NotRequired[str]
+    confidence: NotRequired[float | None]
+
+
+class NextStep(TypedDict):
+    reason: str
+    command: list[str]
+    """Its words, for the run's own folder."""
+
+
+class Example(TypedDict):
+    picture: str
+    confidence: float
+
+
+class Examples(TypedDict):
+    """Of the pool images that the model gives to one class."""
+
+    name: str
+    count: int
+    share: float
+    confidence: float | None
+    """The median."""
+    surest: list[Example]
+    least_sure: list[Example]
+
+
 class Result(Scoring, total=False):
     format: int
     classes: list[str]
     counts: Counts
+    class_labels: list[int]
     seconds: float
     plan: dict[str, Any]
     baseline: Scoring
     comparison: dict[str, Any]
     verdict: list[str]
+    weakest: list[WeakClass]
+    next: NextStep
+    examples: list[Examples]
     findings: list[Any]
     mistakes: list[dict[str, Any]]
     class_shares: list[float]
@@ -83,6 +125,10 @@ class Result(Scoring, total=False):
     pool_shares: list[dict[str, Any]]
     absorbed: list[dict[str, Any]]
     growth: dict[str, Any]
+
+
+def baseline_name(result: Result) -> str:
+    return "labels only" if result["counts"]["labelled"] else "class names only"
 
 
 def main_split(scoring: Scoring) -> Split | None:

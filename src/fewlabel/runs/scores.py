@@ -1,6 +1,6 @@
 """The scores in a run's result: the saved model's, beside the baseline's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,11 +9,11 @@ from scipy import special
 
 from fewlabel.analysis.intervals import CROSS_VALIDATED
 from fewlabel.analysis.metrics import paired_difference, scores
-from fewlabel.analysis.verdict import verdict
+from fewlabel.analysis.verdict import not_scored, verdict
 from fewlabel.data.images import Images
 from fewlabel.data.pixels.pictures import save_picture
 from fewlabel.model.classifier import Model
-from fewlabel.runs.result import Result, Scores, Split, main_split
+from fewlabel.runs.result import Accuracies, Result, Scores, Split, baseline_name, main_split
 
 _MISTAKES = 24
 
@@ -26,16 +26,30 @@ class Scored:
     probabilities: np.ndarray
     weights: np.ndarray | None = None
     inflation: float = 1.0
+    balanced: np.ndarray | None = None
+    """The probabilities under ``--balanced``, if those are others."""
 
     @staticmethod
     def of(model: Model, images: Images) -> "Scored":
-        return Scored(images, model.probabilities(images))
+        logits, card = model.logits(images), model.card
+        offsets = model.as_balanced().card.offsets - card.offsets
+        balanced = _softmax(logits + offsets, card.temperature) if offsets.any() else None
+        return Scored(images, _softmax(logits, card.temperature), balanced=balanced)
 
     @staticmethod
-    def of_logits(images: Images, logits: np.ndarray, temperature: float, weights: np.ndarray | None) -> "Scored":
-        """From cross-validation."""
-        probabilities = special.softmax(logits.astype(np.float64) / temperature, axis=1)
-        return Scored(images, probabilities, weights, CROSS_VALIDATED)
+    def of_logits(
+        images: Images,
+        logits: np.ndarray,
+        temperature: float,
+        weights: np.ndarray | None,
+        balanced: np.ndarray | None = None,
+    ) -> "Scored":
+        """From cross-validation. ``balanced`` has the logits that the same models give under ``--balanced``."""
+        even = None if balanced is None else _softmax(balanced, temperature)
+        return Scored(images, _softmax(logits, temperature), weights, CROSS_VALIDATED, even)
+
+    def as_balanced(self) -> "Scored":
+        return self if self.balanced is None else replace(self, probabilities=self.balanced, balanced=None)
 
     @property
     def right(self) -> np.ndarray:
@@ -50,18 +64,40 @@ class Scored:
 def add_scores(result: Result, model: dict[Split, Scored], baseline: dict[Split, Scored], run: Path) -> None:
     """Scores for each split, and for the most telling one a comparison, a verdict and the surest mistakes."""
     for split, scored in model.items():
-        result[split] = scored.scores()
+        result[split] = _both_adjustments(scored)
     for split, scored in baseline.items():
-        result.setdefault("baseline", {})[split] = scored.scores()
+        result.setdefault("baseline", {})[split] = _both_adjustments(scored)
     if (name := main_split(result)) is None:
-        result["verdict"] = ["The model was not scored: there is no test set, and no label was held out."]
+        result["verdict"] = [not_scored(result["counts"]["labelled"])]
         return
     main = model[name]
     if name in baseline and baseline[name] is not main:
-        difference = paired_difference(main.right, baseline[name].right, main.images.groups, main.weights)
-        result["comparison"] = {"on": name} | difference
-    result["verdict"] = verdict(result[name], result["classes"], result.get("comparison"))
+        result["comparison"] = {"on": name} | _compared(main, baseline[name], "class_shares" in result)
+    result["verdict"] = verdict(result[name], result["classes"], result.get("comparison"), baseline_name(result))
     result["mistakes"] = _save_mistakes(main, result["classes"], run)
+
+
+def _softmax(logits: np.ndarray, temperature: float) -> np.ndarray:
+    return special.softmax(logits.astype(np.float64) / temperature, axis=1)
+
+
+def _both_adjustments(scored: Scored) -> Scores:
+    figures, even = scored.scores(), dict(scored.as_balanced().scores())
+    figures["with_balanced"] = cast(Accuracies, {key: even[key] for key in Accuracies.__annotations__})
+    return figures
+
+
+def _compared(model: Scored, baseline: Scored, adapted: bool) -> dict[str, Any]:
+    """What the pool taught is the lead that is left when neither model favours common classes. Shares gave the rest."""
+
+    def gain(ours: np.ndarray, theirs: np.ndarray) -> dict[str, Any]:
+        return paired_difference(ours, theirs, model.images.groups, model.weights)
+
+    whole = gain(model.right, baseline.right)
+    if not adapted or model.balanced is None:
+        return whole
+    ours, theirs = model.as_balanced().right.astype(float), baseline.as_balanced().right.astype(float)
+    return whole | {"taught": gain(ours, theirs), "shares": gain(model.right - ours, baseline.right - theirs)}
 
 
 def _save_mistakes(scored: Scored, classes: list[str], run: Path) -> list[dict[str, Any]]:
