@@ -33,6 +33,17 @@ SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing", "test_set", "privatetest"), "test"),
 }
 
+VIDEO_ENDINGS = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".3gp", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
+    *(".wmv", ".flv", ".ogv"),
+)
+_VIDEO = rf"(?is)^(.+\.(?:{'|'.join(ending[1:] for ending in VIDEO_ENDINGS)}))"
+IS_VIDEO = pl.col("key").str.contains(f"{_VIDEO}$")
+CLIP = pl.col("key").str.extract(rf"{_VIDEO}#\d+$").alias("clip")
+"""The video file of a row that is a frame, and null for any other."""
+HAS_SUBJECT = pl.col("subject").is_not_null() & pl.col("subject").ne_missing(CLIP)
+"""A frame's clip stands in for a subject that nobody named. That does not count here."""
+
 _READING = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)  # never wait on a named pipe
 _SMALL_FILE = 16_384
 
@@ -48,8 +59,10 @@ class Pack:
 
     def rows(self, **columns: Any) -> pl.DataFrame:
         keys = [f"{self.name}#{index}" for index in range(self.count)]
-        stamps = [xxh3_64_intdigest(key.encode(), self.version) for key in keys]
-        return make_rows(keys, stamp=stamps, **columns)
+        return make_rows(keys, stamp=list(map(self.stamp, keys)), **columns)
+
+    def stamp(self, key: str) -> int:
+        return xxh3_64_intdigest(key.encode(), self.version)
 
     @staticmethod
     def of_file(path: Path, count: int, fetch: Callable[[int], Raw]) -> "Pack":
@@ -116,6 +129,8 @@ def fetch(key: str, packs: Mapping[str, Pack]) -> Raw:
     pack, _, index = key.rpartition("#")
     if pack in packs and index.isdecimal() and int(index) < packs[pack].count:
         return packs[pack].fetch(int(index))
+    if pack in packs and pack.lower().endswith(VIDEO_ENDINGS):
+        raise Unreadable("the video has no such frame")
     try:
         with open(key, "rb", opener=lambda path, _: os.open(path, _READING)) as file:
             size = os.fstat(file.fileno()).st_size

@@ -1,15 +1,19 @@
 """Images for a trained model: to predict on, or to be scored on."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, groupby, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fewlabel.analysis.clusters import clusters
 from fewlabel.data.catalogue import Pack, fetch
 from fewlabel.data.checks import survey
-from fewlabel.data.checks.groups import same_value
+from fewlabel.data.checks.groups import same_source, same_value
 from fewlabel.data.checks.screening import decoded, scorable
 from fewlabel.data.findings import Ledger
 from fewlabel.data.images import Images
@@ -23,6 +27,9 @@ from fewlabel.data.pixels.pixel_ranges import PixelRanges, find_ranges
 from fewlabel.data.pixels.store import Store
 from fewlabel.data.readers.sources import Source, path_of, title_of
 from fewlabel.data.settings import DataSettings
+from fewlabel.data.video.clips import Clip
+from fewlabel.data.video.streaming import Shot, shots
+from fewlabel.data.video.tracks import Tracks
 from fewlabel.runtime.progress import finding_line, say
 
 BOX_COLUMNS = ("face", "x", "y", "width", "height")
@@ -41,6 +48,15 @@ class Chunk:
     """The rows without a problem, in order."""
     inputs: int
     """How many inputs these rows cover."""
+    moments: list[tuple[float | None] | tuple[float | None, int | None]] | None = None
+    """Where any input is a video, the seconds of each row, and with faces its track."""
+
+    @cached_property
+    def cells(self) -> list[tuple[Any, ...]]:
+        """The values of ``Inputs.columns`` for each row."""
+        nothing = [()] * len(self.keys)
+        boxes = [box or (None,) * len(BOX_COLUMNS) for box in self.boxes] if self.boxes else nothing
+        return [(*moment, *box) for moment, box in zip(self.moments or nothing, boxes, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -56,10 +72,61 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.keys)
 
+    @cached_property
+    def clips(self) -> dict[str, Clip]:
+        return {name: pack for name, pack in self.packs.items() if isinstance(pack, Clip)}
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """What says where in its file a row lies."""
+        return (*self._moment_columns, *(BOX_COLUMNS if self.faces else ()))
+
+    @property
+    def _moment_columns(self) -> tuple[str, ...]:
+        return ("seconds", "track")[: 1 + self.faces] if self.clips else ()
+
     def chunks(self, count: int) -> Iterator[Chunk]:
         """Decode ``count`` inputs at a time. No pixels are kept, in memory or in the store."""
-        for start in range(0, len(self), count):
-            keys = self.keys[start : start + count]
+        if not self.clips:
+            yield from self._still_chunks(self.keys, count)
+            return
+        tracks: dict[str, Tracks] = defaultdict(Tracks)
+        for are_frames, keys in groupby(self.keys, lambda key: self._clip_of(key) is not None):
+            if are_frames:
+                stream = chain.from_iterable(
+                    shots(clip, list(frames), self.side, tracks[clip.name] if self.faces else None)
+                    for clip, frames in groupby(keys, self._clip_of)
+                    if clip
+                )
+                while some := list(islice(stream, count)):
+                    yield self._frame_chunk(some)
+            else:
+                timeless: Any = (None,) * len(self._moment_columns)
+                for chunk in self._still_chunks(list(keys), count):
+                    yield replace(chunk, moments=[timeless] * len(chunk.keys))
+
+    def _clip_of(self, key: str) -> Clip | None:
+        name, _, number = key.rpartition("#")
+        return self.clips.get(name) if number.isdecimal() else None
+
+    def _frame_chunk(self, some: list[Shot]) -> Chunk:
+        rows = [(shot, place) for shot in some for place in range(len(shot.pictures) or 1)]
+        batch = replace(Decoded.empty(len(rows), self.side), problems=[shot.problem for shot, _ in rows])
+        for row, (shot, place) in enumerate(rows):
+            if shot.pictures:
+                batch.fill([row], shot.pictures[place][None])
+        chunk = replace(self._chunk([shot.key for shot, _ in rows], [batch]), inputs=len(some))
+        if not self.faces:
+            return replace(chunk, moments=[(shot.seconds,) for shot in some])
+        return replace(
+            chunk,
+            boxes=[(place + 1, *shot.boxes[place]) if shot.boxes else None for shot, place in rows],
+            moments=[(shot.seconds, shot.tracks[place] if shot.tracks else None) for shot, place in rows],
+        )
+
+    def _still_chunks(self, every_key: list[str], count: int) -> Iterator[Chunk]:
+        for start in range(0, len(every_key), count):
+            keys = every_key[start : start + count]
             yield (
                 self._face_chunk(keys)
                 if self.faces
@@ -113,5 +180,5 @@ def load_labelled(source: Source, classes: Sequence[str], settings: DataSettings
     rows = scorable(rows, "test", ledger)
     for finding in reader.findings + ledger.findings:
         say(finding_line(finding))
-    groups = clusters(len(rows), np.concatenate([same_value(rows["hash"]), same_value(rows["subject"])]))
+    groups = clusters(len(rows), np.concatenate([same_value(rows["hash"]), same_source(rows)]))
     return replace(labelled_images(rows, store, list(classes)), groups=groups)

@@ -44,6 +44,7 @@ class DataSettings(BaseModel):
     subject: str | None = Field(None, description="A table column, or a file-name pattern, that says who is shown.")
     images: PathText | None = Field(None, description="The folder that a table's paths start from.")
     faces: bool = Field(False, description="Find, align and crop the face in each photograph.")
+    fps: float | None = Field(None, gt=0, le=1000, description="Frames a second to take from videos; 5 if not given.")
     pixel_range: Annotated[PixelRange, BeforeValidator(_as_range)] = Field(
         "auto", description="The values of black and white in pictures of more than 8 bits, as in 0,4095."
     )

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from fewlabel.analysis.clusters import clusters, joined
+from fewlabel.data.catalogue import CLIP
 from fewlabel.data.checks import copies
 from fewlabel.data.findings import Ledger
 from fewlabel.data.labels.votes import class_numbers
@@ -36,7 +37,7 @@ def find_groups(
         message = "{n} labelled {image looks|images look} almost the same as most of {its|their} class. If these are "
         message += "frames of one recording, an estimate from them is too high."
         ledger.note("uniform_classes", int(generic[: len(parts[0])].sum()), message, "not treated as copies")
-    return clusters(len(rows), np.concatenate([*links, same_value(rows["subject"])]))
+    return clusters(len(rows), np.concatenate([*links, same_source(rows)]))
 
 
 def linking_pairs(rows: pl.DataFrame, store: Store, settings: DataSettings) -> list[tuple[str, str]]:
@@ -47,6 +48,11 @@ def linking_pairs(rows: pl.DataFrame, store: Store, settings: DataSettings) -> l
     named = rows.with_columns(copy=joined(*groupings)).drop_nulls("subject")
     named = named.with_columns(first=pl.col("key").first().over("copy"))
     return named.filter(pl.col("subject") != pl.col("subject").first().over("copy")).select("first", "key").rows()
+
+
+def same_source(rows: pl.DataFrame) -> np.ndarray:
+    """Pairs of places that connect the rows of each subject, and the frames of each clip."""
+    return np.concatenate([same_value(rows["subject"]), same_value(rows.select(CLIP).to_series())])
 
 
 def same_value(values: pl.Series) -> np.ndarray:

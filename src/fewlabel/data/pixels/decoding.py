@@ -94,21 +94,23 @@ def decode(
     return in_batches(decode_batch, keys, min(256, _BATCH_BYTES // (3 * side * side)))
 
 
-def in_batches(work: Callable[[Sequence[str]], Result], keys: Sequence[str], most: int) -> Iterator[Result]:
+def in_batches(
+    work: Callable[[Sequence[str]], Result], keys: Sequence[str], most: int, workers: int = WORKERS
+) -> Iterator[Result]:
     """``work`` on each batch of at most ``most`` keys, in order, with only a few results in memory.
 
     Threads suffice, since the decoders release the interpreter, and they need no ``__main__`` guard.
     """
-    size = max(1, min(most, len(keys) // (8 * WORKERS)))
+    size = max(1, min(most, len(keys) // (8 * workers)))
     running: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(WORKERS)
+    pool = ThreadPoolExecutor(workers)
     try:
         for start in range(0, len(keys), size):
             try:
                 running.append(pool.submit(work, keys[start : start + size]))
             except RuntimeError as error:  # no room for a thread's stack
                 raise MemoryError(str(error)) from error
-            if len(running) > 2 * WORKERS:
+            if len(running) > 2 * workers:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

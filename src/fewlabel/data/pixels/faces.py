@@ -18,13 +18,14 @@ Box = tuple[int, int, int, int]
 _TEMPLATE = np.array([0.31 + 0.37j, 0.69 + 0.37j, 0.5 + 0.58j, 0.34 + 0.76j, 0.66 + 0.76j])
 _MIDDLE = _TEMPLATE.mean()
 _REFINEMENTS, _REFINING_SIDE = 2, 192
+_SETTLED = 0.15  # a followed face is looked at again if its crop has changed by this share of its side
 _SEARCH_SIDES = (640, 160)  # the second finds a face that fills the frame, or one in a tiny picture
 _MARGIN = 0.1
 _VERSION = 1  # raise it whenever the same photograph would give other faces
 _MAIN = 2.0  # the main face has this many times the area of the next
 
 
-class _Face(NamedTuple):
+class Face(NamedTuple):
     box: Box
     corner: complex
     across: complex
@@ -34,11 +35,14 @@ class _Face(NamedTuple):
     def area(self) -> int:
         return self.box[2] * self.box[3]
 
+    def crop(self, photograph: Image.Image, side: int) -> np.ndarray:
+        return _cut(photograph, self.corner, self.across, side)
+
 
 def all_faces(raw: Raw, side: int, pixel_range: PixelRange = "auto") -> list[tuple[Box, np.ndarray]]:
     """The box and the aligned crop of each face, largest first."""
     photograph, faces = _detected(raw, pixel_range)
-    return [(face.box, _cut(photograph, face.corner, face.across, side)) for face in faces]
+    return [(face.box, face.crop(photograph, side)) for face in faces]
 
 
 def main_face(raw: Raw, side: int, pixel_range: PixelRange = "auto") -> np.ndarray:
@@ -48,24 +52,24 @@ def main_face(raw: Raw, side: int, pixel_range: PixelRange = "auto") -> np.ndarr
         raise Unreadable(NO_FACE)
     if len(faces) > 1 and faces[0].area < _MAIN * faces[1].area:
         raise Unreadable(NO_MAIN_FACE)
-    return _cut(photograph, faces[0].corner, faces[0].across, side)
+    return faces[0].crop(photograph, side)
 
 
-def _detected(raw: Raw, pixel_range: PixelRange) -> tuple[Image.Image, list[_Face]]:
+def _detected(raw: Raw, pixel_range: PixelRange) -> tuple[Image.Image, list[Face]]:
     """The photograph and its faces, which the cache keeps under a hash of its pixels."""
     pixels = np.ascontiguousarray(to_pixels(raw, 1 << 16, pixel_range))  # in full: a face may be a small part
     photograph = Image.fromarray(pixels).convert("RGB")
 
     def search() -> np.ndarray:
-        return np.array([[*face.box, *_aligned(photograph, face)] for face in _find(photograph)], complex)
+        return np.array([[*face.box, *_aligned(photograph, face)] for face in find_faces(photograph)], complex)
 
     way = xxh3_64_intdigest(repr((detector_name(), pixels.shape)).encode())
     rows = remembered(f"faces-{_VERSION}-{xxh3_64_hexdigest(pixels.data, way)}", search).tolist()
-    faces = [_Face(cast(Box, tuple(int(value.real) for value in box)), corner, across) for *box, corner, across in rows]
+    faces = [Face(cast(Box, tuple(int(value.real) for value in box)), corner, across) for *box, corner, across in rows]
     return photograph, faces
 
 
-def _find(photograph: Image.Image) -> list[_Face]:
+def find_faces(photograph: Image.Image) -> list[Face]:
     for search_side in _SEARCH_SIDES:
         scale = search_side / max(photograph.size)
         if scale > 2 and search_side != _SEARCH_SIDES[-1]:
@@ -76,15 +80,14 @@ def _find(photograph: Image.Image) -> list[_Face]:
         faces = []
         for x, y, width, height, *points in detect(np.asarray(framed)):
             corners = (np.array([[x, y], [x + width, y + height]]) - margin) / scale
-            (left, top), (right, bottom) = corners.clip(0, photograph.size).round().astype(int).tolist()
             where = (np.reshape(points, (5, 2)) - margin) @ [1, 1j] / scale
-            faces.append(_Face((left, top, right - left, bottom - top), *_frame(where)))
+            faces.append(Face(_box(photograph, corners), *_frame(where)))
         if faces := [face for face in faces if face.area]:
             return sorted(faces, key=lambda face: (-face.area, face.box))
     return []
 
 
-def _aligned(photograph: Image.Image, face: _Face) -> tuple[complex, complex]:
+def _aligned(photograph: Image.Image, face: Face) -> tuple[complex, complex]:
     """The detector understates a tilt, so it looks again at the face once that is nearly upright and of one size."""
     _, corner, across = face
     for _ in range(_REFINEMENTS):
@@ -98,6 +101,33 @@ def _aligned(photograph: Image.Image, face: _Face) -> tuple[complex, complex]:
     return corner, across
 
 
+def followed(photograph: Image.Image, face: Face) -> Face | None:
+    """The face that lies about where ``face`` does, aligned. It takes one quick look, or more if the face has moved."""
+    found = None
+    for _ in range(1 + _REFINEMENTS):
+        _, corner, across = found or face
+        wide_corner, wide = corner - across * (0.5 + 0.5j), 2 * across
+        seen = detect(_glance(photograph, wide_corner, wide, _REFINING_SIDE))
+        step, near = wide / _REFINING_SIDE, []
+        for x, y, width, height, *points in seen:
+            at, edge = _frame(wide_corner + step * (np.reshape(points, (5, 2)) @ [1, 1j]))
+            centre = wide_corner + step * complex(x + width / 2, y + height / 2)
+            box = _box(photograph, [centre.real, centre.imag] + np.outer([-0.5, 0.5], [width, height]) * abs(step))
+            if box[2] and box[3] and (moved := abs(at - corner + (edge - across) * _MIDDLE)) < abs(across) / 2:
+                near.append((moved + abs(edge - across), Face(box, at, edge)))
+        if not near:
+            break
+        change, found = min(near, key=lambda pair: pair[0])
+        if change < _SETTLED * abs(across):
+            break
+    return found
+
+
+def _box(photograph: Image.Image, corners: np.ndarray) -> Box:
+    (left, top), (right, bottom) = corners.clip(0, photograph.size).round().astype(int).tolist()
+    return left, top, right - left, bottom - top
+
+
 def _frame(landmarks: np.ndarray) -> tuple[complex, complex]:
     """The crop's top left corner and its top edge: the template turned, scaled and shifted by least squares."""
     template = _TEMPLATE - _MIDDLE
@@ -107,12 +137,24 @@ def _frame(landmarks: np.ndarray) -> tuple[complex, complex]:
 
 def _cut(photograph: Image.Image, corner: complex, across: complex, side: int) -> np.ndarray:
     shrink = max(1, int(abs(across) / side / 2))  # a transform does not antialias, so it must not shrink much
+    size = max(side, int(abs(across) / shrink))
+    upright = _turned(photograph, corner, across, shrink, size, Image.Resampling.BICUBIC)
+    return np.asarray(upright.resize((side, side), Image.Resampling.BICUBIC))
+
+
+def _glance(photograph: Image.Image, corner: complex, across: complex, side: int) -> np.ndarray:
+    """A rougher cut in a fraction of the time, which is good enough for the detector."""
+    shrink = max(1, round(abs(across) / side))
+    return np.asarray(_turned(photograph, corner, across, shrink, side, Image.Resampling.BILINEAR))
+
+
+def _turned(
+    photograph: Image.Image, corner: complex, across: complex, shrink: int, size: int, method: Image.Resampling
+) -> Image.Image:
     corners = corner + across * np.array([0, 1, 1j, 1 + 1j])
     bounds = [(corners.real.min() - 2, corners.imag.min() - 2), (corners.real.max() + 3, corners.imag.max() + 3)]
     (left, top), (right, bottom) = np.clip(bounds, 0, photograph.size).astype(int).tolist()
     part = photograph.crop((left, top, right, bottom)).reduce(shrink)
-    size = max(side, int(abs(across) / shrink))
     start, step = (corner - complex(left, top)) / shrink, across / shrink / size
     matrix = (step.real, -step.imag, start.real, step.imag, step.real, start.imag)
-    upright = part.transform((size, size), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC)
-    return np.asarray(upright.resize((side, side), Image.Resampling.BICUBIC))
+    return part.transform((size, size), Image.Transform.AFFINE, matrix, method)

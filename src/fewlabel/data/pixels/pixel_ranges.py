@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from fewlabel.data.catalogue import Pack, fetch
+from fewlabel.data.catalogue import CLIP, Pack, fetch
 from fewlabel.data.pixels.depth import Levels
 from fewlabel.data.pixels.pictures import Unreadable, is_deep, to_values
 from fewlabel.data.readers.tables import IN_MEMORY
@@ -93,7 +93,7 @@ def _deep_sources(parts: Sequence[pl.DataFrame], packs: Mapping[str, Pack]) -> l
         return []
     key = pl.col("key")
     rows = pl.concat(part.select("key", "stamp", "home") for part in parts)
-    rows = rows.filter(pl.col("stamp") != 0, ~key.str.contains(r"(?i)\.jpe?g$"))
+    rows = rows.filter(pl.col("stamp") != 0, ~key.str.contains(r"(?i)\.jpe?g$"), CLIP.is_null())
     rows = rows.with_columns(array=pl.when(key.str.starts_with(IN_MEMORY)).then(key.str.extract("^(.*)#")))
     found = []
     for _, source in rows.group_by("home", "array", maintain_order=True):

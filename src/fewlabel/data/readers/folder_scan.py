@@ -67,7 +67,7 @@ def scan(root: Path, others: list[str] | None = None) -> pl.DataFrame:
             raise FewlabelError(f"{root} has folders nested deeper than the limit of {limits.FOLDER_DEPTH}.")
         for name, is_link in sorted(_read_folder(start, prefix, found, [] if others is None else others)):
             (links if is_link else folders).append((os.path.realpath(start + name), f"{prefix}{name}/"))
-    keys, names = _as_unicode(found["key"]), _as_unicode(found["name"])
+    keys, names = as_unicode(found["key"]), as_unicode(found["name"])
     return make_rows(keys, name=names, stamp=found["stamp"], changed=found["changed"]).sort("name")
 
 
@@ -138,7 +138,7 @@ def _is_image(path: str, entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _as_unicode(names: list[str]) -> list[str]:
+def as_unicode(names: list[str]) -> list[str]:
     """A name that is not valid Unicode cannot stand in a table. Made valid, it is listed as a file not found."""
     joined = "\0".join(names)
     return names if joined.isascii() else joined.encode(errors="replace").decode().split("\0")

@@ -1,16 +1,17 @@
 """What a folder's layout says about labels and splits."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
 
 import polars as pl
 
-from fewlabel.data.catalogue import SPLIT_WORDS, Catalogue
+from fewlabel.data.catalogue import IS_VIDEO, SPLIT_WORDS, VIDEO_ENDINGS, Catalogue, file_rows
 from fewlabel.data.labels.names import UNLABELLED, plain_name
 from fewlabel.data.readers import name_patterns
-from fewlabel.data.readers.folder_scan import ARCHIVE_ENDINGS, scan
+from fewlabel.data.readers.folder_scan import ARCHIVE_ENDINGS, as_unicode, scan
 from fewlabel.data.readers.folder_tables import FolderTable, has_classes, readings_of, tables_among
 from fewlabel.data.readers.label_tables import read_label_table
 from fewlabel.data.readers.published.by_file_name import refine
@@ -31,6 +32,9 @@ def read_folder(root: Path, settings: DataSettings, labels_needed: bool) -> Cata
     others: list[str] = []
     rows = scan(root, others)
     tables = tables_among(root, others)
+    # Beside pictures, videos are often what those were cut from, or a phone's live photos. So they must be asked for.
+    if settings.fps is not None or (rows.is_empty() and not _lists_pictures(root, tables, others, settings)):
+        rows, others = _with_videos(root, rows, others)
     if rows.is_empty():
         return _table_alone(root, tables, others, settings, labels_needed)
     if rows["name"].str.contains("-labelled-", literal=True).any():
@@ -43,6 +47,22 @@ def read_folder(root: Path, settings: DataSettings, labels_needed: bool) -> Cata
             raise
         found = Catalogue("loose images", rows)
     return with_passed_over(found, root, rows["name"], others)
+
+
+def _with_videos(root: Path, rows: pl.DataFrame, others: list[str]) -> tuple[pl.DataFrame, list[str]]:
+    """A row for each video among ``others`` too, and the files that are then left."""
+    names = as_unicode([name for name in others if name.lower().endswith(VIDEO_ENDINGS)])
+    videos = file_rows([str(root / name) for name in names], name=names)
+    return pl.concat([rows, videos]).sort("name"), [name for name in others if not name.lower().endswith(VIDEO_ENDINGS)]
+
+
+def _lists_pictures(root: Path, tables: list[Path], others: list[str], settings: DataSettings) -> bool:
+    """Whether a folder with videos and no pictures stands for its one table, whose pictures lie elsewhere."""
+    if any(name.lower().endswith(VIDEO_ENDINGS) for name in others):
+        with suppress(FewlabelError):
+            rows = _table_alone(root, tables, others, settings, labels_needed=False).rows
+            return not rows.filter(pl.col("stamp") != 0, ~IS_VIDEO).is_empty() and rows.filter(IS_VIDEO).is_empty()
+    return False
 
 
 def _table_alone(

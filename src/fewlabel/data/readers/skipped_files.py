@@ -1,11 +1,11 @@
-"""Files in a folder that hold pictures, but that a scan cannot read."""
+"""Files in a folder that hold pictures, but that were not read."""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fewlabel.data.catalogue import Catalogue
+from fewlabel.data.catalogue import VIDEO_ENDINGS, Catalogue
 from fewlabel.data.findings import Ledger
 from fewlabel.data.readers.folder_scan import ARCHIVE_ENDINGS, RAW_ENDINGS
 from fewlabel.runtime.progress import listed
@@ -13,7 +13,7 @@ from fewlabel.runtime.progress import listed
 _KINDS = (
     (ARCHIVE_ENDINGS, "archive{|s}", "Unpack {it|them} to use the images."),
     (RAW_ENDINGS, "camera raw file{|s}", "Export {it|them} as JPEG to use {it|them}."),
-    ((".mp4", ".mov", ".avi", ".mkv", ".webm"), "video{|s}", "Save {its|their} frames as images to use them."),
+    (VIDEO_ENDINGS, "video{|s} beside its pictures", "Give --fps, such as --fps 5, to use {its|their} frames too."),
 )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from fewlabel.data.catalogue import Catalogue, file_rows
+from fewlabel.data.catalogue import CLIP, VIDEO_ENDINGS, Catalogue, file_rows
 from fewlabel.data.formats.registry import label_endings
 from fewlabel.data.pixels.detector import load_detector
 from fewlabel.data.pixels.pictures import starts_like_image
@@ -21,6 +21,7 @@ from fewlabel.data.readers.memory import read_memory
 from fewlabel.data.readers.published.downloads import download, names_a_download
 from fewlabel.data.readers.published.recognising import read_published
 from fewlabel.data.readers.tables import IN_MEMORY
+from fewlabel.data.readers.videos import FPS, with_frames
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.files import explained
@@ -71,11 +72,13 @@ def _open(source: Source, path: Path | None, settings: DataSettings, labels_need
         raise FewlabelError(f"Cannot read {error.filename or title_of(source)}: {reason}") from error
     if found.rows.is_empty():
         raise FewlabelError(f"There are no images in {title_of(source)}.")
-    found = _with_packs(found, settings)
+    found = _with_packs(with_frames(found, settings.fps or FPS), settings)
     rows = found.rows.with_columns(home=pl.lit(IN_MEMORY if path is None else str(path)))
     if settings.subject is not None and name_patterns.is_pattern(settings.subject):
         subjects = name_patterns.extract(rows["name"], settings.subject, "subject")
         rows = rows.with_columns(subject=subjects.fill_null(rows["subject"]))
+    if found.packs:  # so that no split parts the frames of a clip
+        rows = rows.with_columns(subject=pl.coalesce("subject", CLIP))
     return replace(found, rows=rows)
 
 
@@ -89,10 +92,12 @@ def _read_path(path: Path, settings: DataSettings, labels_needed: bool) -> Catal
     if path.suffix.lower() in ARCHIVE_ENDINGS:
         raise FewlabelError(f"{path} is an archive. Unpack it, and name the folder.")
     if path.is_file():
+        if path.name.lower().endswith(VIDEO_ENDINGS):
+            return Catalogue("one video", file_rows([str(path)], name=path.name))
         with path.open("rb") as file:
             if path.name.lower().endswith(IMAGE_ENDINGS) or starts_like_image(file.read(12)):
                 return Catalogue("one image", file_rows([str(path)], name=path.name))
-    raise FewlabelError(f"{path} is neither a folder, an image nor a table ({', '.join(label_endings())}).")
+    raise FewlabelError(f"{path} is neither a folder, an image, a video nor a table ({', '.join(label_endings())}).")
 
 
 def _with_packs(found: Catalogue, settings: DataSettings) -> Catalogue:

@@ -20,6 +20,7 @@ import numpy as np
 import polars as pl
 
 from fewlabel.data import limits
+from fewlabel.data.catalogue import VIDEO_ENDINGS
 from fewlabel.data.readers.folder_scan import IMAGE_ENDINGS
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.files import explained, replacing
@@ -197,7 +198,7 @@ def _delimiter(lines: list[str], path: Path) -> str:
 
 
 def names_an_image(cell: str) -> bool:
-    return cell.strip().lower().endswith(IMAGE_ENDINGS) or bool(re.search(r"\S#\d+$", cell))
+    return cell.strip().lower().endswith(IMAGE_ENDINGS + VIDEO_ENDINGS) or bool(re.search(r"\S#\d+$", cell))
 
 
 def _sheet_rows(path: Path) -> Iterator[list[str]]:

@@ -1,0 +1,1 @@
+"""Video files: their frames, the faces in them, and results along time."""
