@@ -63,6 +63,11 @@ class Listing:
     def counts(self) -> Counts:
         return Counts(*map(len, self._parts))
 
+    @cached_property
+    def classes_without_labels(self) -> list[str]:
+        """Those that only their names tell of."""
+        return sorted(set(self.classes) - set(self._parts[0]["label"]))
+
     def stored_hashes(self, side: int) -> list[np.ndarray]:
         """For each of those four parts, what the store already knows of its images."""
         return list(map(self.store(side).hashes, self._parts))
