@@ -16,7 +16,7 @@ def chance_of_other(features: np.ndarray, classed: np.ndarray, other: np.ndarray
     itself. Its scores become chances by the ``answered`` ones alone, since given labels say nothing of how common
     other things are in the pool.
     """
-    if not other.any() or not classed.any():
+    if not (other.any() and classed.any() and features.size):
         return np.zeros(len(features))
     some = [np.flatnonzero(side) for side in (other, classed & answered, classed & ~answered)]
     rows = np.concatenate([side[:: -(-len(side) // _MOST_EXAMPLES) or 1] for side in some])

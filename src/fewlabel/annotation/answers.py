@@ -67,17 +67,23 @@ def ask(person: Person, check: Check, most: int | None, save: Callable[[], None]
     """Put questions to ``person`` while they are worth it, until the run has ``most`` answers. Each page is saved."""
     while len(rows := _page(check, most)):
         rows = generator("page", int(rows[0])).permutation(rows)  # the order must not hint at the model's confidence
-        paths = check.guesses.keys[rows].tolist()
-        words = [UNCLEAR if word is None else str(word).strip() or UNCLEAR for word in person(list(paths))]
-        if len(words) != len(paths):
-            raise FewlabelError(f"answer= was given {len(paths)} images, and returned {len(words)} answers.")
-        known = meanings(words, check.classes)
-        good = np.array([word in known for word in words])
-        check.record(rows[good], answer_numbers([known[word] for word in words if word in known], check.classes))
+        words, fault = answers_of(person, check.guesses.keys[rows].tolist(), check.classes)
+        check.record(rows[list(words)], answer_numbers(list(words.values()), check.classes))
         check.reconsider(_left(check, most))
         save()
-        if not good.all():
-            raise FewlabelError(f"For {paths[good.argmin()]}, {unknown_answer(words[good.argmin()], check.classes)}")
+        if fault:
+            raise FewlabelError(fault)
+
+
+def answers_of(person: Person, paths: list[str], classes: Sequence[str]) -> tuple[dict[int, str], str]:
+    """The answers that mean something, by their place and spelled as we do, and what is wrong with any other."""
+    words = [UNCLEAR if word is None else str(word).strip() or UNCLEAR for word in person(list(paths))]
+    if len(words) != len(paths):
+        raise FewlabelError(f"answer= was given {len(paths)} images, and returned {len(words)} answers.")
+    known = meanings(words, classes)
+    unknown = ((path, word) for path, word in zip(paths, words, strict=True) if word not in known)
+    fault = next((f"For {path}, {unknown_answer(word, classes)}" for path, word in unknown), "")
+    return {place: known[word] for place, word in enumerate(words) if word in known}, fault
 
 
 def _left(check: Check, most: int | None) -> int | None:

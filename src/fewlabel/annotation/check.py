@@ -24,7 +24,9 @@ NONE, IS_OTHER, IS_UNCLEAR = -1, -2, -3
 TOKEN = re.compile(r"check-(\w+)-(\d+)")
 
 _SHEET_SPARE = 1.25
-_WORTH = 3  # labels that an answer should add, where the user sets no number of questions
+WORTH = 3
+"""The labels that an answer should add, where the user sets no number of questions."""
+
 _CHANCE = 0.55
 _LEAST_DOUBT, _LEAST_SPREAD = 0.003, 1.5
 _LESSON = 80  # answers that are waited for before another ranking is considered
@@ -63,7 +65,7 @@ class Ranking:
     ladder: Ladder
 
     def verdicts(self, answers: np.ndarray) -> np.ndarray:
-        return _verdicts(self.labels, answers[self.rows])
+        return verdicts_of(self.labels, answers[self.rows])
 
 
 @dataclass
@@ -102,7 +104,7 @@ class Check:
         return size > 0 and not refuted
 
     def audit_verdicts(self) -> np.ndarray:
-        return _verdicts(self.guesses.added, self.answers)[self.guesses.audit_order]
+        return verdicts_of(self.guesses.added, self.answers)[self.guesses.audit_order]
 
     def best(self) -> tuple[Ranking | None, int]:
         """The ranking that the answers vouch for most of, and the size of that part."""
@@ -177,7 +179,7 @@ class Check:
             return
         if last:
             hopes = [self._hope(ranking, budget) for ranking in (new, last)]
-            new_value, old_value = (hope.size - (_WORTH - 1) * hope.questions * (budget is None) for hope in hopes)
+            new_value, old_value = (hope.size - (WORTH - 1) * hope.questions * (budget is None) for hope in hopes)
             if new_value <= max(old_value, self.added) + _GAIN * len(new.rows) * (
                 hopes[1].questions > 0 or self.added > 0
             ):
@@ -198,7 +200,7 @@ class Check:
     def _hope(self, ranking: Ranking, budget: int | None) -> Outlook:
         verdicts = ranking.verdicts(self.answers)
         if budget is None:
-            size, questions = ranking.ladder.outlook(verdicts, worth=_WORTH)
+            size, questions = ranking.ladder.outlook(verdicts, worth=WORTH)
         else:  # the user has set these questions aside, so they are asked while there is a chance
             size, questions = ranking.ladder.outlook(verdicts, budget, caution=_CHANCE)
         return Outlook(max(self._open(ranking.rows[:size]) - questions, 0), questions)
@@ -212,19 +214,23 @@ class Check:
         log_odds = special.logit((1 - guesses.confidence * belongs)[guessed].clip(_LEAST_DOUBT, 1 - _LEAST_DOUBT))
         log_odds = _spread_out(log_odds)
         # Answers from before this model have no guess beside them unless they name no class, so alone they mislead.
-        verdicts = np.where((answers[guessed] >= 0).any(), _verdicts(guesses.labels, answers)[guessed], OPEN)
+        verdicts = np.where((answers[guessed] >= 0).any(), verdicts_of(guesses.labels, answers)[guessed], OPEN)
         doubts = fitted_doubts(log_odds, verdicts).clip(_LEAST_DOUBT, 1 - _LEAST_DOUBT)
         scores = (guesses.scores * (belongs + 1e-9))[guessed]
         order = np.argsort(-scores, kind="stable")
         order = order[answers[guessed[order]] == NONE]
         if not (eligible := int(np.isfinite(scores[order]).sum())):
             return None
-        # An image's luck goes by its name, never by the run's seed, so starting afresh does not draw again.
         rows, number = guessed[order], self.attempts + 1
-        by_name = np.argsort(np.argsort(guesses.keys[rows], kind="stable"))
-        luck = generator("questions", number, len(rows)).random(len(rows))[by_name]
-        ladder = Ladder.over(luck, doubts[order], eligible, precision, attempt_risk(number))
-        return Ranking(rows, guesses.labels[rows], ladder)
+        luck = luck_of(guesses.keys[rows], number)
+        return Ranking(
+            rows, guesses.labels[rows], Ladder.over(luck, doubts[order], eligible, precision, attempt_risk(number))
+        )
+
+
+def luck_of(keys: np.ndarray, attempt: int) -> np.ndarray:
+    """An image's luck goes by its name, never by the run's seed, so starting afresh does not draw again."""
+    return generator("questions", attempt, len(keys)).random(len(keys))[np.argsort(np.argsort(keys, kind="stable"))]
 
 
 def _spread_out(log_odds: np.ndarray) -> np.ndarray:
@@ -232,6 +238,6 @@ def _spread_out(log_odds: np.ndarray) -> np.ndarray:
     return log_odds.mean() + (log_odds - log_odds.mean()) * max(1, _LEAST_SPREAD / (log_odds.std() + 0.1))
 
 
-def _verdicts(labels: np.ndarray, answers: np.ndarray) -> np.ndarray:
+def verdicts_of(labels: np.ndarray, answers: np.ndarray) -> np.ndarray:
     """``other`` and ``?`` count against a guess."""
     return np.where(answers == NONE, OPEN, np.where(answers == labels, RIGHT, WRONG))

@@ -24,8 +24,8 @@ from fewlabel.runtime.files import replacing
 
 REVIEW, FOLDERS = "review.csv", "classes"
 
-_HEADER = ("path", "label", "source", "confidence", "round", "problem", "sampled", "suggested")
-_UNCLEAR, _WITHDRAWN = "a person could not tell", "withdrawn after a check"
+HEADER = ("path", "label", "source", "confidence", "round", "problem", "sampled", "suggested")
+COULD_NOT_TELL, _WITHDRAWN = "a person could not tell", "withdrawn after a check"
 _SURE, _UNLIKELY = 0.8, 0.05  # a label looks wrong when another class is this likely, and it is that unlikely
 
 
@@ -44,7 +44,7 @@ def write_labels(file: Path, task: Task, outcome: Outcome, left_out: Mapping[str
     ]
     others += [(key, "", "", None, None, reason, "", guess) for key, (reason, guess) in left_out.items()]
     if not file.exists():
-        write_rows(file, _HEADER, rows + sorted(others, key=lambda row: str(row[0])))
+        write_rows(file, HEADER, rows + sorted(others, key=lambda row: str(row[0])))
 
 
 def update_labels(run: Path, check: Check, added: np.ndarray, fresh: np.ndarray) -> dict[int, str]:
@@ -53,7 +53,7 @@ def update_labels(run: Path, check: Check, added: np.ndarray, fresh: np.ndarray)
     A label that a person wrote there stays, unless its image is among the ``fresh`` answers.
     """
     table, is_fresh, problems = read_table(run / LABELS), set(fresh.tolist()), {}
-    if lacking := [name for name in _HEADER[:-1] if name not in table]:
+    if lacking := [name for name in HEADER[:-1] if name not in table]:
         raise FewlabelError(f"{run / LABELS} has lost its column '{lacking[0]}'. Put it back: your answers are saved.")
     before = {name: list(cells) for name, cells in table.items()}
     table.setdefault("suggested", [""] * len(table["path"]))
@@ -69,7 +69,7 @@ def update_labels(run: Path, check: Check, added: np.ndarray, fresh: np.ndarray)
         elif added[row] != NONE and not by_model:
             cells = {"label": check.classes[added[row]], "source": "model", "round": "1", "problem": ""}
         elif added[row] == NONE and (by_model or answer == IS_UNCLEAR):
-            problem = _UNCLEAR if answer == IS_UNCLEAR else _WITHDRAWN
+            problem = COULD_NOT_TELL if answer == IS_UNCLEAR else _WITHDRAWN
             cells = {"label": "", "source": "", "round": "", "problem": problem} | (
                 {"suggested": label} if label else {}
             )

@@ -69,6 +69,8 @@ class Offer:
 
 @dataclass(frozen=True)
 class Status:
+    version: int
+    """Changes with every answer, undo and edit."""
     phase: Phase
     goal: Goal
     classes: list[ClassCount]
