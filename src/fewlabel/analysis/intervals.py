@@ -16,9 +16,9 @@ def lower_bound(right: ArrayLike, count: ArrayLike, risk: float = 1 - CONFIDENCE
     return np.where(right > 0, bound, 0.0)
 
 
-def exact_interval(right: float, count: float) -> list[float]:
+def exact_interval(right: float, count: float, risk: float = 1 - CONFIDENCE) -> list[float]:
     """The two-sided Clopper-Pearson interval, which never covers less often than it claims."""
-    tail = (1 - CONFIDENCE) / 2
+    tail = risk / 2
     return [float(lower_bound(right, count, tail)), 1 - float(lower_bound(count - right, count, tail))]
 
 
@@ -39,16 +39,26 @@ def group_numbers(groups: ArrayLike | None, count: int) -> np.ndarray:
 def share_interval(
     right: np.ndarray, groups: ArrayLike | None, weights: np.ndarray, inflation: float = 1.0
 ) -> list[float]:
-    """Wilson's interval on the effective sample size, which unequal weights and alike group members both shrink."""
-    share, variance, _ = mean_and_variance(right.astype(float), groups, weights)
-    if variance > 1e-18:
-        size = min(share * (1 - share) / variance, _kish_size(weights))
-    else:  # nothing shows how alike a group's members are, so each group counts once
-        size = _kish_size(np.bincount(group_numbers(groups, len(right)), weights))
+    """Wilson's interval on the effective sample size."""
+    share, size = float(weights / weights.sum() @ right), effective_size(right, groups, weights)
     spread = inflation * special.ndtri((1 + CONFIDENCE) / 2) ** 2 / size
     centre = (share + spread / 2) / (1 + spread)
     half = np.sqrt(max(spread * share * (1 - share), 0) + spread**2 / 4) / (1 + spread)
     return [max(float(centre - half), 0.0), min(float(centre + half), 1.0)]
+
+
+def effective_size(
+    right: np.ndarray, groups: ArrayLike | None, weights: np.ndarray, risk: float = 1 - CONFIDENCE
+) -> float:
+    """How many independent trials these are worth. Unequal weights and alike group members both make it fewer."""
+    share, variance, count = mean_and_variance(right.astype(float), groups, weights)
+    each_group_once = _kish_size(np.bincount(group_numbers(groups, len(right)), weights))
+    if variance <= 1e-18:  # nothing shows how alike a group's members are
+        return each_group_once
+    size = min(share * (1 - share) / variance, _kish_size(weights))
+    # A few large groups, such as clips, give only a rough variance. Korn and Graubard allow for that in this way.
+    roughness = (special.stdtrit(count - 1, risk / 2) / special.stdtrit(len(right) - 1, risk / 2)) ** 2
+    return min(size, max(size / float(roughness), each_group_once))
 
 
 def _kish_size(weights: np.ndarray) -> float:

@@ -14,7 +14,7 @@ from fewlabel.analysis.clusters import clusters
 from fewlabel.data.catalogue import Pack, fetch
 from fewlabel.data.checks import survey
 from fewlabel.data.checks.groups import same_source, same_value
-from fewlabel.data.checks.screening import decoded, scorable
+from fewlabel.data.checks.screening import FINE, decoded, scorable
 from fewlabel.data.findings import Ledger
 from fewlabel.data.images import Images
 from fewlabel.data.labels.roles import Reader
@@ -27,6 +27,7 @@ from fewlabel.data.pixels.pixel_ranges import PixelRanges, find_ranges
 from fewlabel.data.pixels.store import Store
 from fewlabel.data.readers.sources import Source, path_of, title_of
 from fewlabel.data.settings import DataSettings
+from fewlabel.data.subgroups import By, read_test_rows, refuse_too_many
 from fewlabel.data.video.clips import Clip
 from fewlabel.data.video.streaming import Shot, shots
 from fewlabel.data.video.tracks import Tracks
@@ -91,11 +92,11 @@ class Inputs:
             yield from self._still_chunks(self.keys, count)
             return
         tracks: dict[str, Tracks] = defaultdict(Tracks)
-        for are_frames, keys in groupby(self.keys, lambda key: self._clip_of(key) is not None):
+        for are_frames, keys in groupby(self.keys, lambda key: self.clip_of(key) is not None):
             if are_frames:
                 stream = chain.from_iterable(
                     shots(clip, list(frames), self.side, tracks[clip.name] if self.faces else None)
-                    for clip, frames in groupby(keys, self._clip_of)
+                    for clip, frames in groupby(keys, self.clip_of)
                     if clip
                 )
                 while some := list(islice(stream, count)):
@@ -105,7 +106,7 @@ class Inputs:
                 for chunk in self._still_chunks(list(keys), count):
                     yield replace(chunk, moments=[timeless] * len(chunk.keys))
 
-    def _clip_of(self, key: str) -> Clip | None:
+    def clip_of(self, key: str) -> Clip | None:
         name, _, number = key.rpartition("#")
         return self.clips.get(name) if number.isdecimal() else None
 
@@ -159,6 +160,15 @@ class Inputs:
         return replace(chunk, boxes=[box for _, boxes in found for box in boxes], inputs=len(keys))
 
 
+@dataclass(frozen=True)
+class TestSet:
+    images: Images
+    subgroups: list[str]
+    """Of each image, if any were asked for."""
+    left_out: dict[str, int]
+    """How many images of each subgroup could not be used."""
+
+
 def open_images(source: Source, settings: DataSettings, side: int) -> Inputs:
     """Every image of a source, whatever its label or split."""
     reader = Reader(settings)
@@ -172,13 +182,21 @@ def open_images(source: Source, settings: DataSettings, side: int) -> Inputs:
 
 def load_labelled(source: Source, classes: Sequence[str], settings: DataSettings, side: int) -> Images:
     """What a run would take from ``source`` as its test set, with labels that index ``classes``."""
+    return load_test_set(source, classes, settings, side).images
+
+
+def load_test_set(source: Source, classes: Sequence[str], settings: DataSettings, side: int, by: By | None = None) -> TestSet:
     reader, ledger, title = Reader(settings), Ledger(), title_of(source)
-    rows = held_out(reader.read(source, "test"), classes, settings, "test", title, ledger)
+    rows = held_out(read_test_rows(source, by, reader), classes, settings, "test", title, ledger)
+    if by is not None:
+        refuse_too_many(rows["subgroup"])
     store = Store(reader.packs, side, settings.faces, find_ranges(settings.pixel_range, reader.packs, [], [rows]))
     rows = decoded(rows, store, settings)
     survey.note_unusable([rows], ledger)
+    left_out = {} if by is None else dict(sorted(rows.filter(~FINE)["subgroup"].value_counts().rows()))
     rows = scorable(rows, "test", ledger)
     for finding in reader.findings + ledger.findings:
         say(finding_line(finding))
     groups = clusters(len(rows), np.concatenate([same_value(rows["hash"]), same_source(rows)]))
-    return replace(labelled_images(rows, store, list(classes)), groups=groups)
+    images = replace(labelled_images(rows, store, list(classes)), groups=groups)
+    return TestSet(images, [] if by is None else rows["subgroup"].to_list(), left_out)

@@ -13,3 +13,4 @@ VIDEO_FRAMES = 3_000_000
 """Of one clip, however few of them are taken."""
 VIDEO_PIXELS = 8192 * 4352
 """Of one frame."""
+SUBGROUPS = 1000
