@@ -42,8 +42,8 @@ def test_the_command_scores_each_group_names_the_gap_and_writes_a_report(survey,
     labels = table(tmp_path / "test.csv", "path,label,site,person,age", survey[1])
     arguments = ["evaluate", str(MODEL), str(labels), "--by", "Site"]
     printed = CliRunner().invoke(app, [*arguments, "--out", str(tmp_path / "groups.html")]).stdout
-    assert "south: accuracy 25.0% (14.2 to 40.2) on 40 images" in printed
-    assert f"Accuracy is 100.0% for {NORTH}, against 25.0% for south" in printed
+    assert "south: accuracy 25.0% (14.1 to 40.4) on 40 images" in printed
+    assert f"Accuracy is 25.0% for south, against 100.0% for {NORTH}" in printed
     page = (tmp_path / "groups.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;north" in page
     assert NORTH not in page
@@ -105,7 +105,7 @@ def test_mistakes_are_refused_and_no_file_of_the_users_is_replaced(survey, tmp_p
         with pytest.raises(FewlabelError, match=message):
             fewlabel.evaluate(MODEL, labels, **keywords)
     assert mine.read_text() == "mine"
-    with pytest.raises(FewlabelError, match="no column 'site'.*file names"):
+    with pytest.raises(FewlabelError, match=r"no column 'site'.*file names"):
         fewlabel.evaluate(MODEL, survey[0] / "images", by="site")
     for _ in range(2):
         fewlabel.evaluate(MODEL, labels, out=tmp_path / "scores")

@@ -19,15 +19,18 @@ def subgroup_scores(
     right, groups, class_count = predicted == labels, group_numbers(groups, len(labels)), len(classes)
     names, numbers = np.unique(np.asarray(subgroups, str), return_inverse=True)
     counts = np.bincount(numbers * class_count + labels, minlength=len(names) * class_count).reshape(len(names), -1)
-    recall = np.bincount(labels, right, class_count) / np.maximum(counts.sum(0), 1)
+    hits = np.bincount(numbers * class_count + labels, right, counts.size).reshape(counts.shape)
+    recall = hits.sum(0) / np.maximum(counts.sum(0), 1)
     scored = []
     for number, name in enumerate(names.tolist()):
         inside = numbers == number
         own = _scores(right[inside], labels[inside], groups[inside], counts[number])
         scored.append({"name": name, **own, "expected_accuracy": float(recall[labels[inside]].mean())})
 
-    accuracies: list[tuple[int | None, int]] = [(None, number) for number in _compared(counts.sum(1))]
-    recalls: list[tuple[int | None, int]] = [(label, number) for label in range(class_count) for number in _compared(counts[:, label])]
+    accuracies: list[tuple[int | None, int]] = [(None, number) for number in _compared(hits.sum(1), counts.sum(1))]
+    recalls: list[tuple[int | None, int]] = [
+        (label, number) for label in range(class_count) for number in _compared(hits[:, label], counts[:, label])
+    ]
     gaps = []
     for family in accuracies, recalls:
         for label, number in family:
@@ -60,9 +63,9 @@ def _scores(right: np.ndarray, labels: np.ndarray, groups: np.ndarray, counts: n
     }
 
 
-def _compared(counts: np.ndarray) -> list[int]:
-    """The subgroups to set against the rest. Two make a single comparison."""
-    present = np.flatnonzero(counts).tolist()
+def _compared(hits: np.ndarray, counts: np.ndarray) -> list[int]:
+    """The subgroups to set against the rest. Two make a single comparison, which is told of the lower."""
+    present = sorted(np.flatnonzero(counts).tolist(), key=lambda number: hits[number] / counts[number])
     return present if len(present) > 2 else present[:-1]
 
 
@@ -74,5 +77,8 @@ def _gap(right: np.ndarray, groups: np.ndarray, inside: np.ndarray, risk: float)
         low, high = exact_interval(share * size, size, risk)
         sides.append((share, share - low, high - share))
     (own, own_below, own_above), (rest, rest_below, rest_above) = sides
-    interval = [own - rest - float(np.hypot(own_below, rest_above)), own - rest + float(np.hypot(own_above, rest_below))]
+    interval = [
+        own - rest - float(np.hypot(own_below, rest_above)),
+        own - rest + float(np.hypot(own_above, rest_below)),
+    ]
     return {"value": own, "others": rest, "difference": own - rest, "interval": interval}

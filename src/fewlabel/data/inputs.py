@@ -185,7 +185,9 @@ def load_labelled(source: Source, classes: Sequence[str], settings: DataSettings
     return load_test_set(source, classes, settings, side).images
 
 
-def load_test_set(source: Source, classes: Sequence[str], settings: DataSettings, side: int, by: By | None = None) -> TestSet:
+def load_test_set(
+    source: Source, classes: Sequence[str], settings: DataSettings, side: int, by: By | None = None
+) -> TestSet:
     reader, ledger, title = Reader(settings), Ledger(), title_of(source)
     rows = held_out(read_test_rows(source, by, reader), classes, settings, "test", title, ledger)
     if by is not None:

@@ -22,7 +22,9 @@ def evaluation_lines(scored: Scored) -> list[str]:
     for group in sorted(by["groups"], key=lambda group: group["accuracy"])[:_PRINTED_GROUPS]:
         images = counted(group["count"], "{n} image{|s}")
         lines.append(f"  {group['name']}: accuracy {_share(group['accuracy'], group['interval'])} on {images}")
-        recalls = [one for one in zip(scored["classes"], group["recall"], group["recall_intervals"], strict=True) if one[2]]
+        recalls = [
+            one for one in zip(scored["classes"], group["recall"], group["recall_intervals"], strict=True) if one[2]
+        ]
         title = "recall"
         if len(recalls) > NAMED_CLASSES:
             title, recalls = "lowest recall", sorted(recalls, key=lambda one: one[1])[:5]

@@ -157,7 +157,11 @@ def _ticks(length: float) -> list[tuple[float, str]]:
     """The share of the width, and the text. Long clips get round minutes."""
     unit = 60 if length > 300 else 1
     values = MaxNLocator(7, steps=[1, 2, 3, 5, 10], integer=length > 5).tick_values(0, length / unit)
-    return [(time / length, _clock(time, 0 if length > 5 else 2)) for value in values if (time := value * unit) < length * 0.98]
+    return [
+        (time / length, _clock(time, 0 if length > 5 else 2))
+        for value in values
+        if (time := value * unit) < length * 0.98
+    ]
 
 
 def _clock(seconds: float, digits: int) -> str:
