@@ -15,6 +15,8 @@ from fewlabel.data.inputs import Inputs
 from fewlabel.errors import FewlabelError
 from fewlabel.reports.growth_figures import NAMED_COLOURS, class_colours
 from fewlabel.reports.page import templates
+from fewlabel.runtime.files import guarded, refuse_unless_ours, write_text
+from fewlabel.runtime.progress import say
 
 MOST_TRACKS = 300
 _STEPS = 300  # of a timeline; in a longer clip each is the mean of several frames
@@ -44,10 +46,13 @@ class _Video:
 class Timelines:
     """Its memory grows with the number of tracks, up to ``MOST_TRACKS``, and not with their length."""
 
-    def __init__(self, inputs: Inputs, header: Sequence[str], smooth: float | None = None) -> None:
+    def __init__(self, file: Path, inputs: Inputs, header: Sequence[str], smooth: float | None = None) -> None:
         if not inputs.clips:
             raise FewlabelError("--timeline draws the frames of videos, and there is none among these images.")
-        self._header, self._smooth = header, smooth
+        if file.suffix.lower() not in (".html", ".htm"):
+            raise FewlabelError(f"The timeline is a web page, so name --timeline like {file.stem}.html.")
+        refuse_unless_ours(file)  # before the work, which may be long
+        self._file, self._header, self._smooth = file, header, smooth
         self._classes = [name[2:] for name in header if name.startswith("p_")]
         self._drawn, self._undrawn = 0, set[tuple[str, int | None]]()
         times = defaultdict(list)
@@ -80,7 +85,12 @@ class Timelines:
         values = [*(row[f"p_{label}"] for label in self._classes), bool(row["problem"]), 1]
         track.sums[int(np.searchsorted(video.edges, seconds, "right")) - 1] += np.array(values, float)
 
-    def page(self) -> str:
+    def write(self) -> None:
+        with guarded(self._file):
+            write_text(self._file, self._page())
+        say(f"Timeline: {self._file}")
+
+    def _page(self) -> str:
         tracks = [track for video in self._videos.values() for track in video.tracks.values()]
         totals = sum((track.labels for track in tracks), Counter[str]())
         named = sorted(sorted(self._classes, key=lambda name: -totals[name])[:NAMED_COLOURS], key=self._classes.index)

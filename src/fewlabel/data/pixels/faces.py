@@ -18,6 +18,7 @@ Box = tuple[int, int, int, int]
 _TEMPLATE = np.array([0.31 + 0.37j, 0.69 + 0.37j, 0.5 + 0.58j, 0.34 + 0.76j, 0.66 + 0.76j])
 _MIDDLE = _TEMPLATE.mean()
 _REFINEMENTS, _REFINING_SIDE = 2, 192
+_FOLLOWING_SIDE = 160
 _SETTLED = 0.15  # a followed face is looked at again if its crop has changed by this share of its side
 _SEARCH_SIDES = (640, 160)  # the second finds a face that fills the frame, or one in a tiny picture
 _MARGIN = 0.1
@@ -106,9 +107,10 @@ def followed(photograph: Image.Image, face: Face) -> Face | None:
     found = None
     for _ in range(1 + _REFINEMENTS):
         _, corner, across = found or face
-        wide_corner, wide = corner - across * (0.5 + 0.5j), 2 * across
-        seen = detect(_glance(photograph, wide_corner, wide, _REFINING_SIDE))
-        step, near = wide / _REFINING_SIDE, []
+        step, near = 2 * across / _REFINING_SIDE, []  # the scale at which photographs are aligned, in a smaller window
+        wide = step * _FOLLOWING_SIDE
+        wide_corner = corner - (wide - across) * (0.5 + 0.5j)
+        seen = detect(_glance(photograph, wide_corner, wide, _FOLLOWING_SIDE))
         for x, y, width, height, *points in seen:
             at, edge = _frame(wide_corner + step * (np.reshape(points, (5, 2)) @ [1, 1j]))
             centre = wide_corner + step * complex(x + width / 2, y + height / 2)
