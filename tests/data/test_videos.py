@@ -1,9 +1,11 @@
+import gc
 import os
 import sys
 from fractions import Fraction
 
 import av
 import numpy as np
+import psutil
 import pytest
 from clips import number_of, numbered, packets, write_clip
 from data.making import class_folders, found, listing, load, names, picture, save, write
@@ -98,8 +100,8 @@ def test_pixels_are_made_square_and_colours_follow_the_files_standard(tmp_path):
 
 
 def test_a_clip_is_decoded_once_for_prediction(tmp_path, monkeypatch):
-    path, starts, original = write_clip(tmp_path / "clip.mp4", 60), [], clips._Decoder._decoded_from
-    monkeypatch.setattr(clips._Decoder, "_decoded_from", lambda self, key: starts.append(key) or original(self, key))
+    path, starts, original = write_clip(tmp_path / "clip.mp4", 60), [], clips._OpenVideo.decoded_from
+    monkeypatch.setattr(clips._OpenVideo, "decoded_from", lambda self, key: starts.append(key) or original(self, key))
     assert len(read(path, fps=10)) == 60
     assert starts == [0]
 
@@ -152,6 +154,17 @@ def test_a_video_past_a_limit_is_refused_by_its_header(tmp_path, monkeypatch, li
     monkeypatch.setattr("fewlabel.data.video.frame_index.timed_packets", lambda *_: pytest.fail("read on"))
     with pytest.raises(FewlabelError, match=f"more than the limit of {value} .* Cut it"):
         read(path)
+
+
+def test_many_clips_leave_no_file_open(tmp_path):
+    for number in range(6):
+        write_clip(tmp_path / f"{number}.mp4", 3)
+    gc.disable()
+    try:
+        assert len(read(tmp_path)) == 12
+        assert not [file for file in psutil.Process().open_files() if file.path.startswith(str(tmp_path))]
+    finally:
+        gc.enable()
 
 
 def test_too_many_frames_ask_for_a_lower_rate(tmp_path, monkeypatch):
@@ -216,7 +229,8 @@ def test_videos_beside_pictures_are_read_only_when_asked_for(tmp_path):
     assert (len(data.labelled), found(data)["passed_over"]) == (6, 1)
     assert "--fps" in data.findings[0]["message"]
     assert open_images(tmp_path, DataSettings(), 16).columns == ()
-    assert len(load(tmp_path, fps=2).labelled) == 8
+    data = load(tmp_path, fps=2)
+    assert (len(data.labelled), found(data).keys() & {"passed_over", "no_subject"}) == (8, set())
     assert [row[1] for row in read(tmp_path, fps=2)] == [None] * 3 + [0, 0.5] + [None] * 3
 
 

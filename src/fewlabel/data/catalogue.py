@@ -41,6 +41,8 @@ _VIDEO = rf"(?is)^(.+\.(?:{'|'.join(ending[1:] for ending in VIDEO_ENDINGS)}))"
 IS_VIDEO = pl.col("key").str.contains(f"{_VIDEO}$")
 CLIP = pl.col("key").str.extract(rf"{_VIDEO}#\d+$").alias("clip")
 """The video file of a row that is a frame, and null for any other."""
+READING_ORDER = (pl.coalesce(CLIP, "key"), pl.col("key").str.len_bytes(), pl.col("key"))
+"""By key, but with frame 9 before frame 10."""
 HAS_SUBJECT = pl.col("subject").is_not_null() & pl.col("subject").ne_missing(CLIP)
 """A frame's clip stands in for a subject that nobody named. That does not count here."""
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from xxhash import xxh3_128
 
-from fewlabel.data.catalogue import fetch
+from fewlabel.data.catalogue import CLIP, READING_ORDER, fetch
 from fewlabel.data.images import Images
 from fewlabel.data.labels.roles import DRAWABLE, Roles, Sources, assign_roles
 from fewlabel.data.loading import Data, load, pool_beside
@@ -25,6 +25,7 @@ from fewlabel.errors import FewlabelError
 
 __all__ = ["Counts", "Data", "Listing", "Source", "Sources", "list_sources"]
 
+_AFFORDABLE = 120  # seconds for all the frames of videos; a sample of more is priced as picked at random
 _FACE_SIDE = 224  # a face in an ordinary photograph seldom has fewer pixels, and no backbone of ours wants more
 
 
@@ -117,6 +118,8 @@ class Listing:
     def seconds_per_image(self, side: int) -> float:
         """The wall-clock cost of decoding one image that is not in the store yet, measured on a few."""
         self.sample(1, side)  # pays for imports
+        if (in_order := self._seconds_per_frame(side)) is not None:
+            return in_order
         count, seconds = WORKERS, 0.0
         for size in WORKERS, 8 * WORKERS, 128 * WORKERS:
             keys = next(self._training_keys(size))
@@ -127,6 +130,18 @@ class Listing:
             if (seconds := time.perf_counter() - start) > 0.05:
                 break
         return seconds / count
+
+    def _seconds_per_frame(self, side: int) -> float | None:
+        """Frames cost far less in order than when picked at random. None unless the run can afford to read them all."""
+        rows = pl.concat(part.select("key") for part in self._parts[:2])
+        frames = rows.filter(CLIP.is_not_null()).sort(READING_ORDER)["key"]
+        if len(frames) <= len(rows) / 2:
+            return None
+        start = time.perf_counter()
+        count = sum(len(batch.problems) for batch in self._decode(frames.head(8 * WORKERS).to_list(), side))
+        seconds = (time.perf_counter() - start) / count
+        is_whole = not self.counts.pool and not self.settings.draws_labels
+        return seconds if is_whole or seconds * len(frames) < _AFFORDABLE else None
 
     def load(self, side: int, pool_limit: int | None = None) -> Data:
         """Decode and check the labelled, validation and test images, and the first ``pool_limit`` of the pool."""

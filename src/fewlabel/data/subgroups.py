@@ -112,8 +112,8 @@ def _required(source: Source, name: str, settings: DataSettings, rows: pl.DataFr
         return values
     clip = pl.when(CLIP.is_not_null()).then(pl.col("name").str.replace(r"#\d+$", ""))
     known = {"subject": pl.when(HAS_SUBJECT).then("subject"), "clip": clip}
-    if name in known and len(values := rows.select("key", value=known[name]).drop_nulls()):
-        return values
+    if name in known and len(own := rows.select("key", value=known[name]).drop_nulls()):
+        return own
     titles = [title for facts in found.tables.values() for title in facts.header if title]
     advice = (
         f"It has: {listed(titles, 30)}."

@@ -5,6 +5,7 @@ import re
 
 import polars as pl
 
+from fewlabel.data.catalogue import HAS_SUBJECT
 from fewlabel.data.checks import copies
 from fewlabel.data.checks.screening import FINE, among
 from fewlabel.data.findings import NO_ACTION, Ledger
@@ -67,12 +68,11 @@ def note_subjects(labelled: pl.DataFrame, pool: pl.DataFrame, held: dict[str, pl
     trained = pl.concat([rows.filter(FINE)["subject"] for rows in (labelled, pool)]).drop_nulls().unique()
     for role, rows in held.items():
         subjects = rows["subject"].drop_nulls().unique()
-        message = (
-            f"{{n}} of {len(subjects):,} {role} subjects {{is|are}} in the training images too, so the score says "
-        )
-        message += "little about new people."
+        kind, new = ("subjects", "people") if len(rows.filter(HAS_SUBJECT)) else ("videos", "videos")
+        message = f"{{n}} of {len(subjects):,} {role} {kind} {{is|are}} in the training images too, so the score says "
+        message += f"little about new {new}."
         ledger.note(f"{role}_subjects", int(subjects.is_in(trained.implode()).sum()), message, NO_ACTION)
-    if len(trained):
+    if any(len(rows.filter(FINE, HAS_SUBJECT)) for rows in (labelled, pool)):
         message = "{n} labelled {image has|images have} no subject, while others do."
         ledger.note("no_subject", labelled.filter(FINE)["subject"].null_count(), message, "each counts as a subject")
 

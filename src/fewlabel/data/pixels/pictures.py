@@ -135,8 +135,13 @@ def _reading(pixels: int = 0) -> Iterator[None]:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise _too_large() from error
     except Exception as error:
-        np.empty(max(_SPARE_BYTES, 16 * pixels), np.uint8)  # some report it as damage, so see whether there was room
+        demand_room(pixels)
         raise Unreadable(f"damaged image ({error})") from error
+
+
+def demand_room(pixels: int = 0) -> None:
+    """Decoders take a lack of memory for damage, and the reverse. This raises ``MemoryError`` if it was the former."""
+    np.empty(max(_SPARE_BYTES, 16 * pixels), np.uint8)
 
 
 def _too_large() -> Unreadable:

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 from xxhash import xxh3_64_hexdigest
 
-from fewlabel.data.catalogue import CLIP, Pack
+from fewlabel.data.catalogue import READING_ORDER, Pack
 from fewlabel.data.images import Images
 from fewlabel.data.pixels.decoding import THUMBNAIL, Decoded, decode
 from fewlabel.data.pixels.pictures import NO_FACE, NO_MAIN_FACE
@@ -28,7 +28,6 @@ from fewlabel.runtime.progress import bar
 _VERSION = 3  # raise it whenever the same file would decode to other pixels
 _RECORD = np.dtype([("stamp", "<u8"), ("hash", "<u8"), ("blank", "?"), ("problem", "u1")])
 _LASTING = ("", NO_FACE, NO_MAIN_FACE)  # any other problem may pass, and is cheap to meet again
-_READING_ORDER = [pl.coalesce(CLIP, "key"), pl.col("key").str.len_bytes(), pl.col("key")]  # frame 9 before frame 10
 _SEGMENT_BYTES = 1 << 30
 _SEGMENT_SECONDS = 30.0
 
@@ -77,7 +76,7 @@ class Store:
         found, columns = self._look_up(stamps)
         problems: dict[str, str] = {}
         if not found.all():
-            new = rows.filter(~found).unique("key").sort(_READING_ORDER)
+            new = rows.filter(~found).unique("key").sort(READING_ORDER)
             _let_settle(new["changed"].to_numpy())
             with bar("Decoding images", len(new)) as advance:
                 for (home,), part in new.group_by("home", maintain_order=True):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fewlabel.data.catalogue import Pack, stamp_of
-from fewlabel.data.pixels.pictures import Unreadable
+from fewlabel.data.pixels.pictures import Unreadable, demand_room
 from fewlabel.data.video.frame_index import FrameIndex, open_video, read_index, timed_packets
 
 if TYPE_CHECKING:
@@ -65,33 +66,15 @@ def open_clip(path: str) -> Clip:
     return Clip(path, version, frames + bool(problem), fetch, index, problem)
 
 
-class _Decoder:
-    """Moves forward through a clip, and jumps wherever that is shorter."""
-
+class _OpenVideo:
     def __init__(self, path: str, index: FrameIndex) -> None:
         self.path, self.index = path, index
-        self._container, self._stream = open_video(path)
-        from av.video.reformatter import VideoReformatter
+        self._container, self.stream = open_video(path)
 
-        self._to_rgb = VideoReformatter()
-        self._frames: Iterator[tuple[int, VideoFrame | int]] = iter(())
-        self._asked = len(index.shown)
-        self._reached: tuple[int, VideoFrame | int] = -1, 0
-        self._matrix: np.ndarray | None = None
+    def close(self) -> None:
+        self._container.close()
 
-    def picture(self, number: int) -> np.ndarray:
-        index = self.index
-        key = max(0, int(np.searchsorted(index.keys_shown, index.shown[number], "right")) - 1)
-        if number < self._asked or index.keys_shown[key] > index.shown[min(self._reached[0] + 1, number)]:
-            self._frames, self._reached = self._decoded_from(key), (-1, 0)
-        self._asked = number
-        while self._reached[0] < number:  # a packet that holds no whole frame is stood for by the next that does
-            self._reached = next(self._frames)
-        if isinstance(frame := self._reached[1], int):
-            raise Unreadable(f"the video is damaged at {index.seconds(min(frame, number)):.2f} s")
-        return self._upright(frame)
-
-    def _decoded_from(self, key: int) -> Iterator[tuple[int, VideoFrame | int]]:
+    def decoded_from(self, key: int) -> Iterator[tuple[int, VideoFrame | int]]:
         """Each frame's number, and the frame. From any damage to the next key frame, the damaged one's number instead.
 
         The decoder would paint over the damage with parts of other frames, and pass that on to those that follow.
@@ -102,10 +85,9 @@ class _Decoder:
         number, last = int(np.searchsorted(shown, start)) - 1, len(shown) - 1
         for time, packet in chain(self._packets_from(key), [(shown[last], None)]):  # None drains the decoder
             try:
-                frames = self._stream.codec_context.decode(packet)
-            except MemoryError:
-                raise
+                frames = self.stream.codec_context.decode(packet)
             except av.FFmpegError:
+                demand_room()
                 frames, damaged = [], min(int(np.searchsorted(shown, time)), last if damaged is None else damaged)
             for frame in frames:
                 if self.index.in_decoding_order:
@@ -128,21 +110,49 @@ class _Decoder:
 
         start = self.index.keys_shown[key]
         with suppress(av.FFmpegError):
-            self._container.seek(int(min(start, self.index.keys_decoded[key])), stream=self._stream)
-            packets = timed_packets(self._container, self._stream)
+            self._container.seek(int(min(start, self.index.keys_decoded[key])), stream=self.stream)
+            packets = timed_packets(self._container, self.stream)
             first = next((pair for pair in packets if pair[1].is_keyframe and pair[0] >= start), None)
             if first and first[0] == start:
                 return chain([first], packets)
-        self._container, self._stream = open_video(self.path)
-        packets = timed_packets(self._container, self._stream)
+        self.close()
+        self._container, self.stream = open_video(self.path)
+        packets = timed_packets(self._container, self.stream)
         return dropwhile(lambda pair: pair[0] != start or not pair[1].is_keyframe, packets)
+
+
+class _Decoder:
+    """Moves forward through a clip, and jumps wherever that is shorter."""
+
+    def __init__(self, path: str, index: FrameIndex) -> None:
+        self.index, self._video = index, _OpenVideo(path, index)
+        weakref.finalize(self, self._video.close)  # PyAV's objects form cycles, and would stay open for long
+        from av.video.reformatter import VideoReformatter
+
+        self._to_rgb = VideoReformatter()
+        self._frames: Iterator[tuple[int, VideoFrame | int]] = iter(())
+        self._asked = len(index.shown)
+        self._reached: tuple[int, VideoFrame | int] = -1, 0
+        self._matrix: np.ndarray | None = None
+
+    def picture(self, number: int) -> np.ndarray:
+        index = self.index
+        key = max(0, int(np.searchsorted(index.keys_shown, index.shown[number], "right")) - 1)
+        if number < self._asked or index.keys_shown[key] > index.shown[min(self._reached[0] + 1, number)]:
+            self._frames, self._reached = self._video.decoded_from(key), (-1, 0)
+        self._asked = number
+        while self._reached[0] < number:  # a packet that holds no whole frame is stood for by the next that does
+            self._reached = next(self._frames)
+        if isinstance(frame := self._reached[1], int):
+            raise Unreadable(f"the video is damaged at {index.seconds(min(frame, number)):.2f} s")
+        return self._upright(frame)
 
     def _upright(self, frame: VideoFrame) -> np.ndarray:
         """As a player shows it: with square pixels, turned and mirrored as the file says."""
         if self._matrix is None:  # once, since side data ties a frame into a cycle that only the collector frees
             stored = frame.side_data.get("DISPLAYMATRIX")
             self._matrix = np.eye(2) if stored is None else np.frombuffer(stored, np.int32).reshape(3, 3)[:2, :2].copy()
-        width = max(1, round(frame.width * min(self._stream.sample_aspect_ratio or 1, 4)))
+        width = max(1, round(frame.width * min(self._video.stream.sample_aspect_ratio or 1, 4)))
         pixels = self._to_rgb.reformat(frame, width, frame.height, "rgb24", threads=1).to_ndarray()
         (a, b), (c, d) = self._matrix.tolist()  # the pixel at x, y is shown at ax + cy, bx + dy
         if abs(b) > abs(a):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fewlabel.data import limits
-from fewlabel.data.pixels.pictures import Unreadable
+from fewlabel.data.pixels.pictures import Unreadable, demand_room
 from fewlabel.errors import needing_extra
 
 if TYPE_CHECKING:
@@ -53,10 +54,9 @@ def open_video(path: str) -> tuple[InputContainer, VideoStream]:
             raise Unreadable("file not found")
         _refuse_above(Path(path).stat().st_size, limits.VIDEO_BYTES, "bytes")
         container = av.open(path, container_options=_CONTAINERS, metadata_errors="ignore")
-    except MemoryError:
-        raise
     except (OSError, av.FFmpegError) as error:
-        reason = error.strerror if isinstance(error, PermissionError) else "not a video, or one with a damaged header"
+        demand_room()
+        reason = error.strerror if error.errno == errno.EACCES else "not a video, or one with a damaged header"
         raise Unreadable(reason) from error
     stream = container.streams.best("video")
     if not isinstance(stream, av.VideoStream) or stream.disposition & stream.disposition.attached_pic:
@@ -78,10 +78,8 @@ def timed_packets(container: InputContainer, stream: VideoStream) -> Iterator[tu
             packet.pts = packet.dts if packet.pts is None else packet.pts
             if packet.size and packet.pts is not None:
                 yield packet.pts, packet
-    except MemoryError:
-        raise
     except av.FFmpegError:
-        return
+        demand_room()
 
 
 def read_index(path: str) -> FrameIndex:

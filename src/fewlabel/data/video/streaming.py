@@ -34,7 +34,7 @@ def shots(clip: Clip, keys: Sequence[str], side: int, tracks: Tracks | None) -> 
         (key,) = batch
         seconds = clip.seconds(int(key.rpartition("#")[2]))
         try:
-            return Frame(key, seconds, Image.fromarray(fetch(key, packs)))
+            return Frame(key, seconds, Image.fromarray(np.asarray(fetch(key, packs))))
         except Unreadable as problem:
             return Frame(key, seconds, None, str(problem))
 
