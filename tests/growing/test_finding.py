@@ -31,13 +31,20 @@ def test_rare_classes_are_found(world, rare, words):
     rows = world.rows(rare / "suggestions.csv")
     found = world.person(row["path"] for row in rows)
     assert len({row["path"] for row in rows}) == 40
-    assert min(found.count("bee"), found.count("cat")) >= 18
+    assert min(found.count("bee"), found.count("cat")) >= 10
+    assert found.count("ant") <= 4
     assert {(row["label"], row["source"], row["sampled"]) for row in rows} == {("", "asked", "")}  # they never vouch
 
 
 def test_a_class_that_is_never_the_best_guess_gets_its_turn_and_copies_wait():
     probabilities = np.array([[0.1, 0.9, 0], [0.11, 0.89, 0], [0.2, 0.8, 0], [0.7, 0.1, 0.2], [0.8, 0.1, 0.1]])
     assert likeliest(probabilities, [1, 2], np.array([0, 0, 1, 2, 3]), 9).tolist() == [0, 3, 4, 2, 1]
+
+
+def test_a_class_that_the_pool_lacks_gives_up_some_of_its_turns():
+    present = np.arange(100) < 50
+    probabilities = np.column_stack([~present * 0.99, present * np.linspace(1, 0.9, 100), ~present * 0.01])
+    assert 12 < present[likeliest(probabilities, [1, 2], np.arange(100), 21)].sum() < 17
 
 
 def test_names_are_matched_or_refused(rare):

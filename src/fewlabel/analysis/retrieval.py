@@ -6,9 +6,18 @@ import numpy as np
 
 
 def likeliest(probabilities: np.ndarray, wanted: Sequence[int], groups: np.ndarray, count: int) -> np.ndarray:
-    """Rows, best first. The classes take turns, so that a rare one is not crowded out, and so do the groups."""
-    ranks = np.argsort(np.argsort(-probabilities[:, wanted], axis=0, kind="stable"), axis=0)
-    order = np.lexsort((ranks.argmin(1), ranks.min(1)))
+    """Rows, best first, with a group's further images last.
+
+    The classes take turns, so that the rarest is not crowded out. As many turns again go to the likeliest images of
+    any of them, so that a class which the pool hardly holds does not waste its whole share.
+    """
+    each = _ranks(probabilities[:, wanted])
+    turns = np.column_stack([each, _ranks(probabilities[:, wanted].sum(1)) // len(wanted)])
+    order = np.lexsort((turns.argmin(1), turns.min(1)))
     repeats = np.ones(len(order), bool)
     repeats[np.unique(groups[order], return_index=True)[1]] = False
     return order[np.argsort(repeats, kind="stable")[:count]]
+
+
+def _ranks(scores: np.ndarray) -> np.ndarray:
+    return np.argsort(np.argsort(-scores, axis=0, kind="stable"), axis=0)
