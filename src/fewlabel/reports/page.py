@@ -95,7 +95,7 @@ def _growth(result: Result) -> dict[str, Any]:
     maps = {key: np.array(value) for key, value in growth["embedding"].items()}
     labels, given = maps["labels"], maps["given"]
     view = {
-        "promises": growth_lines(result, Path("RUN")),
+        "promises": growth_lines(result, Path()),
         "colours": growth_figures.class_colours(classes) if classes <= growth_figures.NAMED_COLOURS else None,
         "growth_by_round": growth_figures.growth_by_round(growth["rounds"], growth["provisional"]),
         "map_before": growth_figures.embedding_map(maps["before"], np.where(given, labels, -1), given, classes),

@@ -64,7 +64,7 @@ def weakness(weak: WeakClass) -> str:
         return f"{found}, most often taken for {weak['taken_for']}"
     if not weak["count"]:
         return "given to no image"
-    return f"given to {counted(weak['count'], '{n} image{|s}')}, with a median confidence of {weak['confidence']:.0%}"
+    return f"given to {counted(weak['count'], '{n} image{|s}')}, typically {weak['confidence']:.0%} sure"
 
 
 def next_command(step: NextStep, run: Path) -> str:

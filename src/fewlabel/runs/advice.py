@@ -66,7 +66,10 @@ def next_step(result: Result, can_suggest: bool) -> NextStep:
     """The command is for the run's own folder, so that the result names no path."""
     split, export = main_split(result), ["fewlabel", "export", ".", "--out", "model.onnx"]
     if split and min(result[split]["interval"][0], result[split]["balanced_accuracy"] or 0) >= _GOOD_ENOUGH:
-        return {"reason": "Put the model to use, for one as a file that runs without PyTorch.", "command": export}
+        return {
+            "reason": "Put the model to use. This exports it as a file that runs without PyTorch.",
+            "command": export,
+        }
     if not can_suggest:
         lack = (
             "has no unlabelled images"
@@ -78,7 +81,7 @@ def next_step(result: Result, can_suggest: bool) -> NextStep:
         )
         return {"reason": f"{reason}, export it.", "command": export}
     if wanted := _short_of_labels(result):
-        reason = f"Label more of {listed(wanted)}. This finds their likeliest images in the pool."
+        reason = f"Label more images of {listed(wanted)}. This finds the likeliest in the pool."
         options = [word for name in wanted for word in ("--class", name)]
     elif split:
         reason, options = "Label the images that would teach the model most. This chooses them.", []
