@@ -64,6 +64,8 @@ def test_getting_started(monkeypatch):
     monkeypatch.setattr(inputs, "all_faces", lambda *given: [((0, 0, 16, 16), whole(*given))])
     write_shapes(Path("labelled"), 5), write_shapes(Path("pool"), 20, 1, True), write_shapes(Path("new"), 2, 2, True)
     for command in commands("getting-started.md"):
+        if command[0] == "label":  # which waits for a person: tests/page has one
+            continue
         for table in {"ask.csv", "grown/to_label.csv"} & {*command} if command[0] != "suggest" else ():
             answer(table, 20)
         run(command, *["--size", "16"] * (command[0] in ("train", "grow")))

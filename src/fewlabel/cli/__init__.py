@@ -15,6 +15,7 @@ from fewlabel.cli import (
     check_commands,
     evaluate_commands,
     grow_commands,
+    label_commands,
     predict_commands,
     study_commands,
     train_commands,
@@ -25,7 +26,7 @@ from fewlabel.runtime.files import explained
 from fewlabel.runtime.process import keep_heap
 
 app = typer.Typer(
-    help="Train an image classifier from a few labels and many unlabelled images.",
+    help="Label a folder of images with few answers, or train a classifier from a few labels.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -33,6 +34,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 for command in (
+    label_commands.label,
     train_commands.demo,
     train_commands.train,
     predict_commands.predict,
