@@ -5,7 +5,7 @@ from fewlabel.api.check import check, methods
 from fewlabel.api.evaluate import evaluate
 from fewlabel.api.export import export
 from fewlabel.api.grow import grow, spot_check, suggest
-from fewlabel.api.predict import predict
+from fewlabel.api.predict import load, predict
 from fewlabel.api.study import study
 from fewlabel.api.train import demo, train
 from fewlabel.errors import FewlabelError
@@ -18,6 +18,7 @@ __all__ = [
     "evaluate",
     "export",
     "grow",
+    "load",
     "methods",
     "predict",
     "spot_check",

@@ -92,9 +92,12 @@ def test_the_documented_example_takes_a_picture_of_any_size(folder, monkeypatch)
 
 def test_a_file_that_disagrees_with_the_model_is_not_written(folder, tmp_path, monkeypatch):
     forward = onnx_export._PixelsToProbabilities.forward
-    monkeypatch.setattr(
-        onnx_export._PixelsToProbabilities, "forward", lambda self, pixels: forward(self, pixels).flip(1)
-    )
+
+    def flipped(self, pixels):
+        probabilities, *others = forward(self, pixels)
+        return probabilities.flip(1), *others
+
+    monkeypatch.setattr(onnx_export._PixelsToProbabilities, "forward", flipped)
     with pytest.raises(FewlabelError, match="differs from the model"):
         fewlabel.export(folder / "run", out=tmp_path / "wrong.onnx")
     assert not list(tmp_path.iterdir())

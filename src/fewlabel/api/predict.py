@@ -1,4 +1,4 @@
-"""``predict``."""
+"""``load`` and ``predict``."""
 
 from __future__ import annotations
 
@@ -13,6 +13,21 @@ if TYPE_CHECKING:
     from torch import nn
 
     from fewlabel.data.listing import Source
+    from fewlabel.model.loaded import LoadedModel
+
+
+@naming_memory()
+def load(
+    model: PathLike, *, balanced: bool = False, device: str = "auto", backbone: nn.Module | None = None, **settings: Any
+) -> LoadedModel:
+    """A model that stays in memory, with ``classes``, ``predict``, ``predict_proba`` and ``embed``.
+
+    It takes the arguments of ``predict``, prints nothing, and may be called from several threads.
+    """
+    from fewlabel.runtime.progress import quietly
+
+    with quietly():
+        return _load(model, balanced, device, backbone, settings)
 
 
 @naming_memory()
@@ -22,6 +37,7 @@ def predict(
     *,
     out: PathLike | None = None,
     balanced: bool = False,
+    smooth: float | None = None,
     device: str = "auto",
     backbone: nn.Module | None = None,
     **settings: Any,
@@ -30,26 +46,31 @@ def predict(
 
     ``model`` is a run folder, a saved model or an exported file. If it was built on your own network, pass that as
     ``backbone``. ``settings`` say how to read the source, as for ``train``. With ``balanced``, the model treats all
-    classes as equally common.
+    classes as equally common. ``smooth`` averages a video's probabilities over so many seconds.
     """
-    from fewlabel.data.inputs import open_images
     from fewlabel.data.readers.tables import write_rows
-    from fewlabel.model.open_model import open_model, reading
-    from fewlabel.model.predictions import columns, rows
     from fewlabel.runtime import distributed
     from fewlabel.runtime.progress import say
 
     with distributed.joined() as team:
-        opened = open_model(Path(model), device, backbone, balanced=balanced)
-        card = opened.card
-        inputs = open_images(images, reading(card, settings), card.side)
-        header = columns(card.classes, inputs.faces)
+        loaded = _load(model, balanced, device, backbone, settings)
+        inputs = loaded.open(images)
+        header, rows = loaded.table(inputs, smooth)
         if out is None:
-            return [dict(zip(header, row, strict=True)) for row in rows(opened, inputs)]
+            return [dict(zip(header, row, strict=True)) for row in rows]
         if team.first:
             with guarded(Path(out), [*inputs.paths, Path(model)]):
-                write_rows(Path(out), header, rows(opened, inputs))
+                write_rows(Path(out), header, rows)
         else:  # do this rank's share, and keep nothing
-            deque(rows(opened, inputs), maxlen=0)
+            deque(rows, maxlen=0)
         say(f"Predictions: {out}")
     return None
+
+
+def _load(
+    model: PathLike, balanced: bool, device: str, backbone: nn.Module | None, settings: dict[str, Any]
+) -> LoadedModel:
+    from fewlabel.model.loaded import LoadedModel
+    from fewlabel.model.open_model import open_model
+
+    return LoadedModel(open_model(Path(model), device, backbone, balanced=balanced), settings)

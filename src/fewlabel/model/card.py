@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, FiniteFloat, model_validator
@@ -34,6 +34,8 @@ class Card(BaseModel, frozen=True, extra="forbid"):
     """Added to the uncalibrated logits, this gives the decision that treats all classes as equally common."""
     balanced: bool = False
     """Whether the model does add it."""
+    flags: Literal["subspace", "gate", "blank"] | None = None
+    """How it tells images that are unlike its training images, if it does."""
 
     @model_validator(mode="after")
     def _an_offset_for_each_class(self) -> Self:

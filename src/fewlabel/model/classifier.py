@@ -4,21 +4,25 @@ import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from fewlabel.augment.views import Plain, View
 from fewlabel.data.images import Images
 from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.model.card import Card
+from fewlabel.model.familiarity import Familiarity
+from fewlabel.model.outputs import Outputs
 from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
 from fewlabel.networks.network import Network
-from fewlabel.networks.trunk import Trunk, in_fixed_batches
+from fewlabel.networks.trunk import Trunk, as_batch, in_fixed_batches
 from fewlabel.runtime import distributed
 
-_HEAD_BATCH = 512
+_HEAD_BATCH = 64
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -29,29 +33,37 @@ class Model:
     trunk: Trunk
     network: Network
     cache: FeatureCache | None = None
+    familiarity: Familiarity | None = None
 
     @property
     def classes(self) -> list[str]:
         return self.card.classes
 
+    @property
+    def batch(self) -> int:
+        return self.trunk.batch
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.trunk.engine.device.type == "cpu"
+
     def probabilities(self, images: Images) -> np.ndarray:
-        return (torch.from_numpy(self.logits(images)).double() / self.card.temperature).softmax(1).numpy()
+        return self._calibrated(self.logits(images))
+
+    @naming_memory()
+    def outputs(self, images: Images) -> Outputs:
+        """Probabilities, strangeness and features, from one pass."""
+        return Outputs.join(self._shared_out(self._outputs, images, Plain(), 0), self.card)
 
     @naming_memory()
     def logits(self, images: Images, view: View | None = None, number: int = 0) -> np.ndarray:
         """Uncalibrated logits ``[images, classes]``, of the plain images or of a numbered draw of a view."""
-        parts = self._shared_out(self._classify, images, view or Plain(), number)
-        logits = np.concatenate([np.empty((0, len(self.classes)), np.float32), *parts])
-        if self.network.engine.precision == "float16" and not np.isfinite(logits).all():
-            raise FewlabelError(
-                "The network overflows float16 on these images. Predict with --device cpu, or train with "
-                "--set dtype=float32."
-            )
-        return logits + self.card.offsets
+        parts = self._shared_out(lambda _, features: self._classify(features), images, view or Plain(), number)
+        return np.concatenate([np.empty((0, len(self.classes)), np.float32), *parts])
 
     def embeddings(self, images: Images) -> np.ndarray:
         """The features that the classifier reads."""
-        parts = self._shared_out(lambda features: features.cpu().numpy(), images, Plain(), 0)
+        parts = self._shared_out(lambda _, features: features.cpu().numpy(), images, Plain(), 0)
         return np.concatenate([np.empty((0, self.card.width), np.float32), *parts])
 
     def with_temperature(self, temperature: float) -> "Model":
@@ -70,35 +82,53 @@ class Model:
         """Use a cache that was filled by an identical trunk. Any other one is ignored."""
         return replace(self, cache=cache) if cache.trunk.fingerprint == self.trunk.fingerprint else self
 
+    def in_batches_of(self, batch: int) -> "Model":
+        return replace(self, trunk=self.trunk.in_batches_of(batch), cache=None)
+
     @property
     def _batch(self) -> int:
         return _HEAD_BATCH if self.network.head_only else self.trunk.batch
 
     @cached_property
-    def _tail(self) -> nn.Module:
-        """As it was when this model first predicted."""
-        return self.network.tail if self.network.head_only else self.trunk.for_inference(self.network.tail)
+    def _for_inference(self) -> Network:
+        """With the tail as it was when this model first predicted."""
+        network = self.network
+        tail = network.tail if network.head_only else self.trunk.for_inference(network.tail)
+        return network if tail is network.tail else copy.deepcopy(network, {id(network.tail): tail}).eval()
 
-    def _shared_out(
-        self, finish: Callable[[Tensor], np.ndarray], images: Images, view: View, number: int
-    ) -> list[np.ndarray]:
+    def _shared_out(self, finish: Callable[[Images, Tensor], T], images: Images, view: View, number: int) -> list[T]:
         """The finished batches in order. Each rank computes one stretch of the images, and all get everything."""
         team = distributed.current()
         if team.size > 1 and self.cache and self.trunk.frozen:
             self.cache.view(view, number).fill(images)
         mine = images[len(images) * team.rank // team.size : len(images) * (team.rank + 1) // team.size]
-        with distributed.alone():
-            batches = [finish(features) for features in self._features(mine, view, number)]
+        with distributed.alone(), torch.no_grad():
+            batches = [
+                finish(mine[place * self._batch : (place + 1) * self._batch], features)
+                for place, features in enumerate(self._features(mine, view, number))
+            ]
         return [batch for stretch in team.collect(batches) for batch in stretch]
 
-    @torch.no_grad()
-    def _classify(self, features: Tensor) -> np.ndarray:
-        return in_fixed_batches(self.network.classify, features, self._batch).cpu().numpy()
+    def _outputs(self, images: Images, features: Tensor) -> Outputs:
+        strangeness = -torch.ones(len(images))
+        if self.familiarity:
+            strangeness = self.familiarity(as_batch(images.pixels(), features.device).contiguous().float(), features)
+        return Outputs(self._calibrated(self._classify(features)), strangeness.cpu().numpy(), features.cpu().numpy())
 
-    @torch.no_grad()
+    def _calibrated(self, logits: np.ndarray) -> np.ndarray:
+        return (torch.from_numpy(logits).double() / self.card.temperature).softmax(1).numpy()
+
+    def _classify(self, features: Tensor) -> np.ndarray:
+        logits = in_fixed_batches(self.network.classify, features, _HEAD_BATCH).cpu().numpy()
+        if self.network.engine.precision == "float16" and not np.isfinite(logits).all():
+            raise FewlabelError(
+                "The network overflows float16 on these images. Predict with --device cpu, or train with "
+                "--set dtype=float32."
+            )
+        return logits + self.card.offsets
+
     def _features(self, images: Images, view: View, number: int) -> Iterator[Tensor]:
-        network = self.network.eval()
-        if self._tail is not network.tail:
-            network = copy.deepcopy(network, {id(network.tail): self._tail})
+        self.network.eval()
+        network = self._for_inference
         for output in trunk_outputs(self.trunk, self.cache, images, self._batch, view, number):
             yield in_fixed_batches(lambda rows: network.features(network.prepare(rows)), output, self._batch)

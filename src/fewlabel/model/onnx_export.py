@@ -14,15 +14,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fewlabel.data.images import Images
-from fewlabel.data.pixels.pictures import resized
 from fewlabel.errors import FewlabelError
+from fewlabel.model.card import FORMAT
 from fewlabel.model.classifier import Model
-from fewlabel.model.onnx_runtime import CARD_KEY, CLASSES_KEY, INPUT, OUTPUT, OnnxModel
+from fewlabel.model.familiarity import Familiarity
+from fewlabel.model.onnx_runtime import CARD_KEY, CLASSES_KEY, INNER, INPUT, OUTPUT, OnnxModel
+from fewlabel.model.outputs import made_up_images
 from fewlabel.networks.devices import find_engine
 from fewlabel.networks.trunk import Trunk
 from fewlabel.runtime.files import replacing
-from fewlabel.runtime.seeds import generator
 
 if TYPE_CHECKING:
     import onnx
@@ -38,11 +38,15 @@ class _PixelsToProbabilities(nn.Module):
         super().__init__()
         self.trunk, self.network, self.temperature = model.trunk, model.network, model.card.temperature
         self.offsets = nn.Buffer(torch.from_numpy(model.card.offsets))
+        self.familiarity = model.familiarity or Familiarity(None, flags_blank=False)
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        x = self.trunk.normalised(pixels.permute(0, 3, 1, 2).clone())
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        pixels = pixels.permute(0, 3, 1, 2)
+        x = self.trunk.normalised(pixels.clone())
         x = x if self.trunk.stages is None else self.trunk.stages(x)
-        return ((self.network(self.network.prepare(x)) + self.offsets) / self.temperature).softmax(1)
+        features = self.network.features(self.network.prepare(x))
+        probabilities = ((self.network.classify(features) + self.offsets) / self.temperature).softmax(1)
+        return probabilities, self.familiarity(pixels, features), features
 
 
 def export_onnx(model: Model, out: Path) -> float:
@@ -61,7 +65,7 @@ def export_onnx(model: Model, out: Path) -> float:
             _PixelsToProbabilities(model).eval(),
             (torch.zeros(2, side, side, 3),),
             input_names=["stored_pixels"],
-            output_names=[OUTPUT],
+            output_names=[OUTPUT, *INNER],
             dynamic_shapes=({0: "batch"},),
             opset_version=_OPSET,
             verbose=False,
@@ -71,6 +75,9 @@ def export_onnx(model: Model, out: Path) -> float:
     _accept_any_size(graph.graph, side)
     for part in *graph.graph.node, *graph.graph.value_info, *graph.graph.initializer, *graph.graph.output, graph.graph:
         part.ClearField("metadata_props")  # the exporter's stack traces name folders of this machine
+    # Programs unpack the file's one output. So the others stay inner values, and a reader adds those that it wants.
+    graph.graph.value_info.extend(graph.graph.output[1:])
+    del graph.graph.output[1:]
     onnx.helper.set_model_props(graph, {CARD_KEY: model.card.model_dump_json(), CLASSES_KEY: json.dumps(model.classes)})
     with replacing(out) as temporary:
         temporary.write_bytes(graph.SerializeToString())
@@ -82,8 +89,9 @@ def _in_float32(model: Model) -> Model:
     engine, stages = find_engine("cpu", "float32"), copy.deepcopy(model.trunk.stages)
     network = copy.deepcopy(model.network).cpu()
     network.engine = engine
-    card = model.card.model_copy(update={"precision": "float32"})
-    return Model(card, Trunk(card.architecture, stages, engine), network)
+    familiarity = copy.deepcopy(model.familiarity).cpu() if model.familiarity else None
+    card = model.card.model_copy(update={"precision": "float32", "format": FORMAT})
+    return Model(card, Trunk(card.architecture, stages, engine), network, familiarity=familiarity)
 
 
 def _accept_any_size(graph: "onnx.GraphProto", side: int) -> None:
@@ -106,11 +114,12 @@ def _accept_any_size(graph: "onnx.GraphProto", side: int) -> None:
 
 
 def _check(model: Model, exported: OnnxModel) -> float:
-    """On smooth random pictures, since a saved model comes without images. A wrong graph is wrong on those too."""
-    pixels = resized(generator("export check").integers(0, 256, (_CHECKED, 4, 4, 3), np.uint8), model.card.side)
-    rows = np.arange(_CHECKED)
-    images = Images.unlabelled(rows.astype(object), rows.astype(np.uint64), model.card.side, [pixels], 0 * rows, rows)
-    difference = float(np.abs(exported.run(pixels) - model.probabilities(images)).max())
+    """A wrong graph is wrong on made-up pictures too."""
+    images = made_up_images(_CHECKED, model.card.side)
+    found, expected = exported.outputs(images), model.outputs(images)
+    difference = float(np.abs(found.probabilities - expected.probabilities).max())
+    if difference <= _TOLERANCE and not np.allclose(found.strangeness, expected.strangeness, rtol=0.01, atol=0.02):
+        raise FewlabelError("The ONNX file flags other images than the model does, so it was not written.")
     if not difference <= _TOLERANCE:
         raise FewlabelError(
             f"The ONNX file differs from the model by {difference:.4f} in probability, so it was not written. "

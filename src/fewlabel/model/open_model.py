@@ -1,25 +1,16 @@
 """Whatever a user names as MODEL, as something that predicts."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from fewlabel.data.images import Images
 from fewlabel.data.settings import DataSettings
 from fewlabel.errors import FewlabelError
 from fewlabel.model.card import Card
+from fewlabel.model.outputs import Predictor
 from fewlabel.runtime.validation import validated
 
 if TYPE_CHECKING:
     from torch import nn
-
-
-class Predictor(Protocol):
-    @property
-    def card(self) -> Card: ...
-
-    def probabilities(self, images: Images) -> np.ndarray: ...
 
 
 def open_model(

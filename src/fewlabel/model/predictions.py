@@ -1,37 +1,36 @@
 """The rows of ``predictions.csv``: one for every input, readable or not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from fewlabel.data.inputs import BOX_COLUMNS, Inputs
-from fewlabel.model.open_model import Predictor
-from fewlabel.runtime import distributed
-from fewlabel.runtime.progress import bar, counted, say
+from fewlabel.data.inputs import Chunk, Inputs
+from fewlabel.model.outputs import Outputs
+from fewlabel.runtime.progress import counted, say
 
-_CHUNK = 128
-
-
-def columns(classes: Sequence[str], faces: bool) -> list[str]:
-    boxes = BOX_COLUMNS if faces else ()
-    return ["path", "label", "source", "confidence", *(f"p_{name}" for name in classes), *boxes, "problem"]
+UNFAMILIAR = "unlike the training images"
 
 
-def rows(model: Predictor, inputs: Inputs) -> Iterator[list[Any]]:
+def columns(classes: Sequence[str], inputs: Inputs) -> list[str]:
+    return ["path", "label", "source", "confidence", *(f"p_{name}" for name in classes), *inputs.columns, "problem"]
+
+
+def rows(classes: Sequence[str], judged: Iterable[tuple[Chunk, Outputs]]) -> Iterator[list[Any]]:
     """Made a chunk at a time, so that memory does not grow with the number of images."""
-    unanswered = 0
-    with bar("Predicting", len(inputs)) as advance:
-        for chunk in inputs.chunks(_CHUNK * distributed.current().size):
-            answers = iter(model.probabilities(chunk.images))
-            for number, (key, problem) in enumerate(zip(chunk.keys, chunk.problems, strict=True)):
-                answer: list[Any] = [None] * (3 + len(model.card.classes))
-                if not problem:
-                    probabilities = next(answers)
-                    rounded = probabilities.round(6).tolist()
-                    answer = [model.card.classes[probabilities.argmax()], "model", max(rounded), *rounded]
-                box = () if chunk.boxes is None else chunk.boxes[number] or (None,) * len(BOX_COLUMNS)
-                unanswered += bool(problem)
-                yield [key, *answer, *box, problem or None]
-            advance(chunk.inputs)
+    total = unanswered = unfamiliar = 0
+    for chunk, outputs in judged:
+        probabilities, flags = outputs.probabilities, outputs.unfamiliar.tolist()
+        answers = zip(probabilities.argmax(1).tolist(), probabilities.round(6).tolist(), flags, strict=True)
+        for key, problem, cells in zip(chunk.keys, chunk.problems, chunk.cells, strict=True):
+            if problem:
+                yield [key, *[None] * (3 + len(classes)), *cells, problem]
+            else:
+                best, shares, flagged = next(answers)
+                yield [key, classes[best], "model", shares[best], *shares, *cells, UNFAMILIAR if flagged else None]
+        total += chunk.inputs
+        unanswered += len(chunk.keys) - len(flags)
+        unfamiliar += sum(flags)
     if unanswered:
-        of = counted(len(inputs), "{n} image{|s}")
-        say(f"{unanswered:,} of {of} got no label. The column 'problem' says why.")
+        say(f"{unanswered:,} of {counted(total, '{n} image{|s}')} got no label. The column 'problem' says why.")
+    if unfamiliar:
+        flagged_images = counted(unfamiliar, "{n} image{|s} {is|are}")
+        say(f"{flagged_images} {UNFAMILIAR}, so the label may mean nothing. The column 'problem' says which.")

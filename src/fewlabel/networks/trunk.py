@@ -1,5 +1,6 @@
 """The frozen part of a network: from stored pixels to what the trained part reads."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -56,13 +57,21 @@ class Trunk(nn.Module):
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(getattr(architecture, name)).view(3, 1, 1), persistent=False)
         self.requires_grad_(False).eval().to(engine.device)
-        # Enough rows to fill the processor, and no more, since a single image is padded to this many.
+        # Enough rows to fill the processor, and no more, since a short batch is padded to this many.
         self.batch = int(np.clip(2**19 // architecture.size**2, 8, 128)) * (1 if engine.device.type == "cpu" else 8)
 
     @property
     def frozen(self) -> bool:
         """Whether it has weights, and so an output worth caching."""
         return self.stages is not None
+
+    def in_batches_of(self, batch: int) -> "Trunk":
+        """The same weights. On some machines the outputs then round otherwise, so they are not for the cache."""
+        if self.engine.precision == "int8":
+            _ = self._in_int8  # so that the two share it
+        other = copy.copy(self)
+        other.batch = batch
+        return other
 
     def normalised(self, images: Tensor) -> Tensor:
         x, side, size = images.float(), images.shape[-1], self.architecture.size

@@ -1,6 +1,8 @@
-"""Messages and progress bars, all on standard error."""
+"""Messages and progress bars. Messages go through the logger ``fewlabel``, whose level also governs the bars."""
 
+import logging
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,6 +18,21 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 _FIRST_LINE, _LOG_INTERVAL = 5.0, 20.0  # seconds to a progress line, where standard error is no terminal
 _last_line = time.monotonic()
 _diverted_to: ContextVar[TextIO | None] = ContextVar("diverted_to", default=None)
+_level: ContextVar[int] = ContextVar("level", default=logging.INFO)
+
+
+class _ToConsole(logging.Handler):
+    """Prints above any live bar. It leaves that to the program's own handler, if one writes to the screen."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        handlers = _log.handlers + logging.root.handlers * _log.propagate
+        if not any(getattr(handler, "stream", self) in (sys.stderr, sys.stdout) for handler in handlers):
+            console.print(self.format(record))
+
+
+_log = logging.getLogger("fewlabel")
+_log.addHandler(_ToConsole())
+_log.setLevel(_log.level or logging.INFO)
 
 
 def say(message: str) -> None:
@@ -28,7 +45,18 @@ def say(message: str) -> None:
 def _show(line: str) -> None:
     global _last_line
     _last_line = time.monotonic()
-    console.print(line)
+    if not console.quiet:
+        _log.log(_level.get(), line)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Within the block, this thread's messages are logged at the level DEBUG, and it draws no bar."""
+    token = _level.set(logging.DEBUG)
+    try:
+        yield
+    finally:
+        _level.reset(token)
 
 
 @contextmanager
@@ -64,7 +92,8 @@ def duration(seconds: float) -> str:
 @contextmanager
 def bar(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Show progress with the time left. Yields a function that advances it by a count."""
-    if not (console.is_terminal and console.file.isatty()):
+    shown = _level.get() == logging.INFO and _log.isEnabledFor(logging.INFO)
+    if not (shown and console.is_terminal and console.file.isatty()):
         yield _logger(title, total, done)
         return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()

@@ -1,0 +1,80 @@
+"""The part of a model that says how strange an image is, beside those that it was trained on."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from fewlabel.model.card import Card
+from fewlabel.model.gate import Gate
+from fewlabel.networks.initialisation import seeded
+
+_MOST_OF_ONE = 0.5  # of a direction's variance, that one image may account for
+
+
+class Subspace(nn.Module):
+    """How much of an image's features the main directions of the training images' features leave unexplained."""
+
+    centre: Tensor
+    scale: Tensor
+    directions: Tensor
+
+    def __init__(self, width: int, rank: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
+        self.register_buffer("directions", torch.zeros(width, rank))
+
+    @staticmethod
+    def of(features: Tensor, rank: int) -> "Subspace":
+        """A direction that stems from one image is left out: it would store that image, and make a stray familiar."""
+        spread = features.std(0)
+        centre, scale = features.mean(0), 1 / (spread + 0.1 * spread.mean() + 1e-6)
+        with seeded(0):
+            shares, _, directions = torch.svd_lowrank((features - centre) * scale, min(rank + 16, *features.shape))
+        directions = directions[:, :rank] * (shares[:, :rank].square().amax(0) <= _MOST_OF_ONE)
+        subspace = Subspace(*directions.shape)
+        subspace.load_state_dict({"centre": centre, "scale": scale, "directions": directions})
+        return subspace
+
+    def forward(self, pixels: Tensor | None, features: Tensor) -> Tensor:
+        """Midway between the amount and the share that is unexplained, since either alone misses some foreign kinds."""
+        standard = (features - self.centre) * self.scale
+        whole = standard.square().sum(1) + 1e-6
+        unexplained = (whole - (standard @ self.directions).square().sum(1)).clamp(min=1e-6)
+        return unexplained.log() - whole.log() / 2
+
+
+class Familiarity(nn.Module):
+    """From pixels and features to strangeness, which is above zero for an image unlike the training images."""
+
+    limit: Tensor
+    flat: Tensor
+
+    def __init__(self, measure: Subspace | Gate | None, limit: float = 0.0, flags_blank: bool = True) -> None:
+        """Without a ``measure``, only blank images are strange."""
+        super().__init__()
+        self.measure = measure
+        self.register_buffer("limit", torch.tensor(limit))
+        self.register_buffer("flat", torch.tensor(float(flags_blank)))
+        self.eval().requires_grad_(False)
+
+    @staticmethod
+    def to_hold(saved: Mapping[str, Tensor], card: Card) -> "Familiarity | None":
+        """One of the shape that a model's saved weights have."""
+        if (directions := saved.get("familiarity.measure.directions")) is not None:
+            return Familiarity(Subspace(card.width, directions.shape[1]))
+        return Familiarity(Gate(card.width) if card.flags == "gate" else None) if card.flags else None
+
+    def forward(self, pixels: Tensor, features: Tensor) -> Tensor:
+        """``pixels`` are floats ``[N, 3, side, side]`` from 0 to 255."""
+        strangeness = -torch.ones_like(features[:, 0])
+        if self.measure is not None:
+            strangeness = self.measure(pixels, features.float()) - self.limit
+        return torch.where(contrast(pixels) < self.flat, strangeness.clamp(min=1), strangeness)
+
+
+def contrast(pixels: Tensor) -> Tensor:
+    """The greatest variance among a picture's colours. Under 1, the picture is blank."""
+    values = pixels.flatten(2)
+    return (values - values.mean(2, keepdim=True)).square().mean(2).amax(1)
