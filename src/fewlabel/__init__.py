@@ -5,6 +5,7 @@ from fewlabel.api.check import check, methods
 from fewlabel.api.evaluate import evaluate
 from fewlabel.api.export import export
 from fewlabel.api.grow import grow, spot_check, suggest
+from fewlabel.api.label import label
 from fewlabel.api.predict import load, predict
 from fewlabel.api.study import study
 from fewlabel.api.train import demo, train
@@ -18,6 +19,7 @@ __all__ = [
     "evaluate",
     "export",
     "grow",
+    "label",
     "load",
     "methods",
     "predict",

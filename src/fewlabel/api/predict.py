@@ -38,6 +38,7 @@ def predict(
     out: PathLike | None = None,
     balanced: bool = False,
     smooth: float | None = None,
+    timeline: PathLike | None = None,
     device: str = "auto",
     backbone: nn.Module | None = None,
     **settings: Any,
@@ -46,7 +47,8 @@ def predict(
 
     ``model`` is a run folder, a saved model or an exported file. If it was built on your own network, pass that as
     ``backbone``. ``settings`` say how to read the source, as for ``train``. With ``balanced``, the model treats all
-    classes as equally common. ``smooth`` averages a video's probabilities over so many seconds.
+    classes as equally common. ``smooth`` averages a video's probabilities over so many seconds, and
+    ``timeline`` names a page to draw them on.
     """
     from fewlabel.data.readers.tables import write_rows
     from fewlabel.runtime import distributed
@@ -56,15 +58,24 @@ def predict(
         loaded = _load(model, balanced, device, backbone, settings)
         inputs = loaded.open(images)
         header, rows = loaded.table(inputs, smooth)
+        page = None
+        if timeline and team.first:
+            from fewlabel.reports.timeline import Timelines
+
+            page = Timelines(Path(timeline), inputs, header, smooth)
+            rows = page.passing(rows)
+        records = None
         if out is None:
-            return [dict(zip(header, row, strict=True)) for row in rows]
-        if team.first:
+            records = [dict(zip(header, row, strict=True)) for row in rows]
+        elif team.first:
             with guarded(Path(out), [*inputs.paths, Path(model)]):
                 write_rows(Path(out), header, rows)
+            say(f"Predictions: {out}")
         else:  # do this rank's share, and keep nothing
             deque(rows, maxlen=0)
-        say(f"Predictions: {out}")
-    return None
+        if page:
+            page.write()
+    return records
 
 
 def _load(

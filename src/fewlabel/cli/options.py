@@ -28,6 +28,7 @@ ImageFolder = Annotated[
     str | None, Option("--images", metavar="DIR", help="The folder that a table's paths start from.")
 ]
 Faces = Annotated[bool | None, Option("--faces", help="Find, align and crop the faces in photographs.")]
+Fps = Annotated[float | None, Option(metavar="F", help="Frames a second to take from videos.  [default: 5]")]
 Balanced = Annotated[bool, Option("--balanced", help="Treat all classes as equally common, to find more of the rare.")]
 Method = Annotated[str | None, Option(metavar="NAME", help="See 'fewlabel methods'; or file.py:Class.")]
 Backbone = Annotated[

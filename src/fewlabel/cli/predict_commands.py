@@ -11,16 +11,29 @@ from fewlabel.cli import options as o
 
 def predict(
     model: o.Model,
-    images: Annotated[str, typer.Argument(metavar="IMAGES", help="An image, a folder at any depth, or a table.")],
+    images: Annotated[
+        list[str],
+        typer.Argument(metavar="IMAGES...", help="Images or videos, or one folder at any depth, or one table."),
+    ],
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="The table to write.")] = Path("predictions.csv"),
     balanced: o.Balanced = False,
     image_folder: o.ImageFolder = None,
     faces: o.Faces = None,
+    fps: o.Fps = None,
+    smooth: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Average each track's probabilities over this long.")
+    ] = None,
+    timeline: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a page with a timeline for each track.")
+    ] = None,
     device: o.Device = None,
     assignments: o.Set = None,
 ) -> None:
-    """Classify images with a trained model."""
-    fewlabel.predict(**o.keywords(locals()))
+    """Classify images or videos with a trained model."""
+    keywords = o.keywords(locals())
+    if len(images) > 1 and (folder := next((name for name in images if Path(name).is_dir()), None)):
+        raise fewlabel.FewlabelError(f"Name either several files or one folder. {folder} is a folder.")
+    fewlabel.predict(**keywords | {"images": images if len(images) > 1 else images[0]})
 
 
 def export(

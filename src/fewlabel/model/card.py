@@ -36,6 +36,8 @@ class Card(BaseModel, frozen=True, extra="forbid"):
     """Whether the model does add it."""
     flags: Literal["subspace", "gate", "blank"] | None = None
     """How it tells images that are unlike its training images, if it does."""
+    grey: bool = False
+    """Whether it learnt from grey images alone, and so sees every image in grey."""
 
     @model_validator(mode="after")
     def _an_offset_for_each_class(self) -> Self:

@@ -15,6 +15,7 @@ from fewlabel.data.images import Images
 from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.model.card import Card
 from fewlabel.model.familiarity import Familiarity
+from fewlabel.model.grey import in_grey
 from fewlabel.model.outputs import Outputs
 from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
 from fewlabel.networks.network import Network
@@ -98,7 +99,7 @@ class Model:
 
     def _shared_out(self, finish: Callable[[Images, Tensor], T], images: Images, view: View, number: int) -> list[T]:
         """The finished batches in order. Each rank computes one stretch of the images, and all get everything."""
-        team = distributed.current()
+        team, images = distributed.current(), in_grey(images) if self.card.grey else images
         if team.size > 1 and self.cache and self.trunk.frozen:
             self.cache.view(view, number).fill(images)
         mine = images[len(images) * team.rank // team.size : len(images) * (team.rank + 1) // team.size]

@@ -9,11 +9,14 @@ from torch import Tensor
 from fewlabel.analysis.foreign import compact_features, foreign, oddness
 from fewlabel.data.images import Images
 from fewlabel.model.classifier import Model
-from fewlabel.model.familiarity import Familiarity, Subspace, contrast
+from fewlabel.model.familiarity import Familiarity, Subspace, contrast, roughness
 from fewlabel.model.gate import Gate, train_gate
+from fewlabel.model.grey import is_grey
+from fewlabel.networks.small import SMALL_BACKBONES
 from fewlabel.runtime.seeds import generator
 
 _FALSE_FLAGS = 0.01  # the share of familiar images that is flagged
+_FAR_OUT = 0.0002  # the share that each lesser measure may add
 _SURELY_TYPICAL = 0.85  # a pool image is learnt from if it is no odder than this share of the labelled ones
 _QUICK_SAMPLE, _SLOW_SAMPLE = 2000, 400  # by whether an image costs a pass through a pretrained network
 _LEAST_IMAGES, _LEAST_TO_SCREEN, _MANY = 12, 30, 500
@@ -24,7 +27,8 @@ _GATE_SAMPLE, _GATE_STEPS = 16_000, range(200, 3001)
 
 
 def familiarised(model: Model, labelled: Images, pool: Images, gate_steps: int = 0) -> Model:
-    """``model``, able to flag what is unlike these images. Either set may be empty.
+    """``model``, able to flag what is unlike these images. Either set may be empty. If all of them are grey, it
+    will see every image in grey.
 
     Of the pool, a model with a cache takes only what it has read already. A network that was trained from scratch
     gets a gate, if there are enough images and ``gate_steps``. A step takes about 10 ms, and 3,000 are plenty.
@@ -36,16 +40,38 @@ def familiarised(model: Model, labelled: Images, pool: Images, gate_steps: int =
     gated = scratch and gate_steps >= _GATE_STEPS[0] and len(labelled) + len(pool) >= _MANY
     quick = scratch or (cache and model.network.head_only)
     images = _sample(labelled, pool, _GATE_SAMPLE if gated else _QUICK_SAMPLE if quick else _SLOW_SAMPLE)
-    blank = np.array([contrast(_pixels(images[[row]])).item() < 1 for row in range(min(len(images), _MANY))], bool)
-    measure: Gate | Subspace | None = None
-    limit = 0.0
+    some = [images[[row]] for row in range(min(len(images), _MANY))]
+    grey = bool(some) and all(is_grey(image.pixels()).all() for image in some)
+    has_blanks = sum(contrast(_pixels(image)).item() < 1 for image in some) > _FALSE_FLAGS * len(some)
     if gated:
-        measure, limit = _gate(model, images, min(gate_steps, _GATE_STEPS[-1]))
-    elif len(images) >= _LEAST_IMAGES:
-        measure, limit = _subspace(torch.from_numpy(model.embeddings(images)), images.labels >= 0, images.groups)
-    familiarity = Familiarity(measure, limit, flags_blank=blank.sum() <= _FALSE_FLAGS * len(blank))
-    card = model.card.model_copy(update={"flags": "gate" if gated else "subspace" if measure else "blank"})
-    return replace(model, card=card, familiarity=familiarity.to(model.trunk.engine.device))
+        return _carrying(model, _gate(model, images, min(gate_steps, _GATE_STEPS[-1])), grey, has_blanks)
+    features = torch.from_numpy(model.embeddings(images))
+    subspace, limits = _subspace(features, images.labels >= 0, images.groups)
+    if subspace and (scratch or model.card.architecture.name in SMALL_BACKBONES):  # such features miss even this
+        typical = [image for image in some if image.labels[0] >= 0]
+        rough = torch.cat(
+            [roughness(_pixels(image)) for image in (typical if len(typical) >= _LEAST_TO_SCREEN else some)]
+        )
+        limits += [_extended(side, _FAR_OUT) for side in rough.numpy().T]
+    return _carrying(model, (subspace, limits), grey, has_blanks)
+
+
+@torch.no_grad()
+def familiarised_by_features(model: Model, trunk_outputs: np.ndarray, labelled: np.ndarray, grey: bool) -> Model:
+    """``familiarised`` for a head, where the pixels are gone. ``labelled`` is a mask. 2,000 rows are enough."""
+    rows = np.unique(trunk_outputs[:, :32], axis=0, return_index=True)[1]
+    outputs = torch.from_numpy(trunk_outputs[rows]).to(model.trunk.engine.device)
+    features = model.network.features(model.network.prepare(outputs)).cpu()
+    return _carrying(model, _subspace(features, labelled[rows], rows), grey, has_blanks=False)
+
+
+def _carrying(
+    model: Model, measured: tuple[Gate | Subspace | None, list[float]], grey: bool, has_blanks: bool
+) -> Model:
+    measure, limits = measured
+    flags = "gate" if isinstance(measure, Gate) else "subspace" if measure else "blank"
+    familiarity = Familiarity(measure, limits, flags_blank=not has_blanks).to(model.trunk.engine.device)
+    return replace(model, card=model.card.model_copy(update={"flags": flags, "grey": grey}), familiarity=familiarity)
 
 
 def _sample(labelled: Images, pool: Images, most: int) -> Images:
@@ -59,21 +85,27 @@ def _sample(labelled: Images, pool: Images, most: int) -> Images:
     return both[rng.permutation(len(both))]
 
 
-def _subspace(features: Tensor, known: np.ndarray, groups: np.ndarray) -> tuple[Subspace, float]:
+def _subspace(features: Tensor, known: np.ndarray, groups: np.ndarray) -> tuple[Subspace | None, list[float]]:
     """Its limit comes from images that it was not fitted to."""
+    if len(features) < _LEAST_IMAGES:
+        return None, []
     doubtful = _doubtful(features.numpy(), known, groups)
     folds = _folds(groups, _FOLDS if len(groups) >= _MANY else 2 * _FOLDS)
     fitted = [~doubtful & (folds != fold) for fold in range(folds.max() + 1)]
     rank = min(_MOST_RANK, features.shape[1] // 3, min(map(np.count_nonzero, fitted)) // 3)
-    scores = np.empty(len(features))
+    measured = np.empty((len(features), 3))
     for fold, rows in enumerate(fitted):
-        scores[folds == fold] = Subspace.of(features[rows], rank)(None, features[folds == fold])
+        measured[folds == fold] = Subspace.of(features[rows], rank)(None, features[folds == fold])
+    scores = measured[:, 0]
     limit = _limit(scores, _FALSE_FLAGS)
     if doubtful.any():
         least, most = (_limit(scores[known], factor * _FALSE_FLAGS) for factor in (2, 0.25))
         # Foreign images in the pool would raise the limit, and an earlier screening of it would lower it.
         limit = most if (scores[~known] > most).mean() > _CLEARLY_MIXED else max(limit, least)
-    return Subspace.of(features[~doubtful], rank), float(limit)
+    return Subspace.of(features[~doubtful], rank), [
+        limit,
+        *(_extended(other, _FAR_OUT) for other in measured[~doubtful, 1:].T),
+    ]
 
 
 def _doubtful(features: np.ndarray, known: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -87,12 +119,12 @@ def _doubtful(features: np.ndarray, known: np.ndarray, groups: np.ndarray) -> np
 
 
 @torch.no_grad()
-def _gate(model: Model, images: Images, steps: int) -> tuple[Gate, float]:
+def _gate(model: Model, images: Images, steps: int) -> tuple[Gate, list[float]]:
     held = _folds(images.groups, _FOLDS) == 0
     gate, apart = train_gate(images[~held], model.embeddings, steps), images[held]
     parts = (apart[start : start + 256] for start in range(0, len(apart), 256))
     scores = [gate(_pixels(part), torch.from_numpy(model.embeddings(part))) for part in parts]
-    return gate, _limit(torch.cat(scores).numpy(), _FALSE_FLAGS)
+    return gate, [_limit(torch.cat(scores).numpy(), _FALSE_FLAGS)]
 
 
 def _folds(groups: np.ndarray, count: int) -> np.ndarray:
@@ -106,6 +138,10 @@ def _limit(scores: np.ndarray, share: float) -> float:
     """What this share of such scores exceeds. Few scores do not reach that far, so their tail is extended."""
     if len(scores) >= _MANY:
         return float(np.quantile(scores, 1 - share, method="higher"))
+    return _extended(scores, share)
+
+
+def _extended(scores: np.ndarray, share: float) -> float:
     start = np.quantile(scores, 0.75)
     return float(start + (scores[scores >= start] - start).mean() * _TAIL * np.log(0.25 / share) + 1e-3)
 

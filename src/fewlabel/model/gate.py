@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fewlabel.data.images import Images
+from fewlabel.model.grey import luma
 from fewlabel.model.outputs import as_images
 from fewlabel.networks.initialisation import seeded
 from fewlabel.runtime.progress import bar
@@ -37,7 +38,7 @@ class Gate(nn.Module):
         self.register_buffer("slopes", torch.zeros(width))
 
     def forward(self, pixels: Tensor, features: Tensor) -> Tensor:
-        return self.layers(_miniatures(pixels) - 0.5)[:, 0] + features @ self.slopes
+        return self.layers(_miniatures(pixels) - 0.5) + features @ self.slopes[:, None]
 
 
 def train_gate(images: Images, embed: Callable[[Images], np.ndarray], steps: int) -> Gate:
@@ -65,8 +66,7 @@ def train_gate(images: Images, embed: Callable[[Images], np.ndarray], steps: int
 
 def _miniatures(pixels: Tensor) -> Tensor:
     """Small grey pictures from 0 to 1."""
-    grey = (pixels[:, :1] + pixels[:, 1:2] + pixels[:, 2:]) / 765
-    return F.interpolate(grey, _SIDE, mode="bilinear", antialias=pixels.shape[-1] > 2 * _SIDE)
+    return F.interpolate(luma(pixels) / 255, _SIDE, mode="bilinear", antialias=pixels.shape[-1] > 2 * _SIDE)
 
 
 @torch.enable_grad()

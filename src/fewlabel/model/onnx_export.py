@@ -18,6 +18,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.model.card import FORMAT
 from fewlabel.model.classifier import Model
 from fewlabel.model.familiarity import Familiarity
+from fewlabel.model.grey import luma
 from fewlabel.model.onnx_runtime import CARD_KEY, CLASSES_KEY, INNER, INPUT, OUTPUT, OnnxModel
 from fewlabel.model.outputs import made_up_images
 from fewlabel.networks.devices import find_engine
@@ -37,11 +38,13 @@ class _PixelsToProbabilities(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.trunk, self.network, self.temperature = model.trunk, model.network, model.card.temperature
+        self.grey = model.card.grey
         self.offsets = nn.Buffer(torch.from_numpy(model.card.offsets))
         self.familiarity = model.familiarity or Familiarity(None, flags_blank=False)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         pixels = pixels.permute(0, 3, 1, 2)
+        pixels = torch.cat([luma(pixels)] * 3, 1) if self.grey else pixels
         x = self.trunk.normalised(pixels.clone())
         x = x if self.trunk.stages is None else self.trunk.stages(x)
         features = self.network.features(self.network.prepare(x))
