@@ -61,7 +61,7 @@ def test_getting_started(monkeypatch):
 
     monkeypatch.setattr(sources, "load_detector", lambda: None)
     monkeypatch.setattr(decoding, "main_face", whole)
-    monkeypatch.setattr(inputs, "all_faces", lambda *given: [((0, 0, 16, 16), whole(*given))])
+    monkeypatch.setattr(inputs, "all_faces", lambda *given: [((0, 0, 16, 16), whole(*given[:3]))])
     write_shapes(Path("labelled"), 5), write_shapes(Path("pool"), 20, 1, True), write_shapes(Path("new"), 2, 2, True)
     for command in commands("getting-started.md"):
         if command[0] == "label":  # which waits for a person: tests/page has one

@@ -70,6 +70,12 @@ def test_faces_are_detected_once_whatever_the_size_or_verb(photographs, monkeypa
     assert len(cached_files("checks")) >= 6  # so they count towards the limit, and can be cleared
 
 
+def test_frames_in_memory_leave_nothing_in_the_cache(photographs, monkeypatch, tmp_path):
+    monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path))
+    (chunk,) = open_images([Image.open(photographs / "a/one.png")], DataSettings(faces=True), 32).chunks(10)
+    assert (len(chunk.images), len(cached_files("checks"))) == (1, 0)
+
+
 def test_a_missing_detector_names_the_extra(monkeypatch, tmp_path):
     monkeypatch.setattr(detector, "find_spec", lambda name: None)
     monkeypatch.setitem(sys.modules, "cv2", None)

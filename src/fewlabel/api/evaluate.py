@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,12 +48,17 @@ def evaluate(
         opened = open_model(Path(model), device, backbone, cached=True, balanced=balanced)
         card = opened.card
         test = load_test_set(labelled, card.classes, reading(card, settings), card.side, by)
-        probabilities = opened.probabilities(test.images)
+        outputs = opened.outputs(test.images)
+        probabilities = outputs.probabilities
         predicted, labels, groups = probabilities.argmax(1), test.images.labels, test.images.groups
         scored = {"classes": card.classes} | scores(probabilities, labels, groups)
         scored["recall_intervals"] = recall_intervals(predicted == labels, labels, groups, len(card.classes))
+        scored["unfamiliar"] = int(outputs.unfamiliar.sum())
         if by is not None:
             compared = subgroup_scores(predicted, labels, card.classes, test.subgroups, groups)
+            flagged = Counter(compress(test.subgroups, outputs.unfamiliar))
+            for group in compared["groups"]:
+                group["unfamiliar"] = flagged[group["name"]]
             scored["by"] = {"column": by if isinstance(by, str) else "group", **compared, "left_out": test.left_out}
         if report and team.first:
             _write_report(scored, report)

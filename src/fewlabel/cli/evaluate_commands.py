@@ -20,6 +20,7 @@ def evaluate(
     subject: o.Subject = None,
     images: o.ImageFolder = None,
     faces: o.Faces = None,
+    fps: o.Fps = None,
     device: o.Device = None,
     assignments: o.Set = None,
     as_json: o.Json = False,

@@ -26,6 +26,7 @@ from fewlabel.data.pixels.pictures import NO_FACE, Unreadable
 from fewlabel.data.pixels.pixel_ranges import PixelRanges, find_ranges
 from fewlabel.data.pixels.store import Store
 from fewlabel.data.readers.sources import Source, path_of, title_of
+from fewlabel.data.readers.tables import IN_MEMORY
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.subgroups import By, read_test_rows, refuse_too_many
 from fewlabel.data.video.clips import Clip
@@ -143,8 +144,10 @@ class Inputs:
 
     def _face_chunk(self, keys: list[str]) -> Chunk:
         def crop(batch: Sequence[str]) -> tuple[Decoded, list[tuple[int, int, int, int, int] | None]]:
+            (key,), problem = batch, NO_FACE
+            cached = not key.startswith(IN_MEMORY)  # a camera's frames never come again
             try:
-                faces, problem = all_faces(fetch(batch[0], self.packs), self.side, self.ranges.of(batch[0])), NO_FACE
+                faces = all_faces(fetch(key, self.packs), self.side, self.ranges.of(key), cached)
             except Unreadable as error:
                 faces, problem = [], str(error)
             if not faces:

@@ -15,12 +15,15 @@ _PAGE_CELLS = 3000  # recalls; beyond this, the page shows the classes with gaps
 
 def evaluation_lines(scored: Scored) -> list[str]:
     lines = [score_line("Accuracy", scored), f"Expected calibration error: {scored['ece']:.3f}."]
+    if unfamiliar := _unfamiliar(scored):
+        lines.append(unfamiliar)
     if "by" not in scored:
         return lines
     by = scored["by"]
     lines += ["", f"By {by['column']}, with 95% intervals:"]
     for group in sorted(by["groups"], key=lambda group: group["accuracy"])[:_PRINTED_GROUPS]:
         images = counted(group["count"], "{n} image{|s}")
+        images += f", of which {group['unfamiliar']:,} unlike the training images" * bool(group["unfamiliar"])
         lines.append(f"  {group['name']}: accuracy {_share(group['accuracy'], group['interval'])} on {images}")
         recalls = [
             one for one in zip(scored["classes"], group["recall"], group["recall_intervals"], strict=True) if one[2]
@@ -41,7 +44,7 @@ def evaluation_lines(scored: Scored) -> list[str]:
 
 
 def evaluation_page(scored: Scored) -> str:
-    view: dict[str, Any] = {"scored": scored, "by": scored.get("by")}
+    view: dict[str, Any] = {"scored": scored, "by": scored.get("by"), "unfamiliar": _unfamiliar(scored)}
     if by := scored.get("by"):
         marks = {(name, gap["class"]): sign for gap in by["gaps"] for name, sign in _sides(gap, scored)}
         with_gaps = {name for _, name in marks}
@@ -57,6 +60,11 @@ def evaluation_page(scored: Scored) -> str:
 
 def _share(share: float, interval: list[float], digits: int = 1) -> str:
     return f"{share:.{digits}%} ({100 * interval[0]:.{digits}f} to {100 * interval[1]:.{digits}f})"
+
+
+def _unfamiliar(scored: Scored) -> str:
+    message = "{n} {image is|images are} unlike the training images, and scored all the same."
+    return counted(scored["unfamiliar"], message) if scored["unfamiliar"] else ""
 
 
 def _verdict(by: Scored) -> str:

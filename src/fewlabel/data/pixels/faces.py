@@ -40,9 +40,11 @@ class Face(NamedTuple):
         return _cut(photograph, self.corner, self.across, side)
 
 
-def all_faces(raw: Raw, side: int, pixel_range: PixelRange = "auto") -> list[tuple[Box, np.ndarray]]:
+def all_faces(
+    raw: Raw, side: int, pixel_range: PixelRange = "auto", cached: bool = True
+) -> list[tuple[Box, np.ndarray]]:
     """The box and the aligned crop of each face, largest first."""
-    photograph, faces = _detected(raw, pixel_range)
+    photograph, faces = _detected(raw, pixel_range, cached)
     return [(face.box, face.crop(photograph, side)) for face in faces]
 
 
@@ -56,7 +58,7 @@ def main_face(raw: Raw, side: int, pixel_range: PixelRange = "auto") -> np.ndarr
     return faces[0].crop(photograph, side)
 
 
-def _detected(raw: Raw, pixel_range: PixelRange) -> tuple[Image.Image, list[Face]]:
+def _detected(raw: Raw, pixel_range: PixelRange, cached: bool = True) -> tuple[Image.Image, list[Face]]:
     """The photograph and its faces, which the cache keeps under a hash of its pixels."""
     pixels = np.ascontiguousarray(to_pixels(raw, 1 << 16, pixel_range))  # in full: a face may be a small part
     photograph = Image.fromarray(pixels).convert("RGB")
@@ -64,8 +66,11 @@ def _detected(raw: Raw, pixel_range: PixelRange) -> tuple[Image.Image, list[Face
     def search() -> np.ndarray:
         return np.array([[*face.box, *_aligned(photograph, face)] for face in find_faces(photograph)], complex)
 
-    way = xxh3_64_intdigest(repr((detector_name(), pixels.shape)).encode())
-    rows = remembered(f"faces-{_VERSION}-{xxh3_64_hexdigest(pixels.data, way)}", search).tolist()
+    def name() -> str:
+        way = xxh3_64_intdigest(repr((detector_name(), pixels.shape)).encode())
+        return f"faces-{_VERSION}-{xxh3_64_hexdigest(pixels.data, way)}"
+
+    rows = (remembered(name(), search) if cached else search()).tolist()
     faces = [Face(cast(Box, tuple(int(value.real) for value in box)), corner, across) for *box, corner, across in rows]
     return photograph, faces
 

@@ -79,14 +79,14 @@ class _OpenVideo:
 
         The decoder would paint over the damage with parts of other frames, and pass that on to those that follow.
         """
-        import av
+        from av import FFmpegError
 
         shown, start, damaged = self.index.shown, self.index.keys_shown[key], None
         number, last = int(np.searchsorted(shown, start)) - 1, len(shown) - 1
         for time, packet in chain(self._packets_from(key), [(shown[last], None)]):  # None drains the decoder
             try:
                 frames = self.stream.codec_context.decode(packet)
-            except av.FFmpegError:
+            except FFmpegError:
                 demand_room()
                 frames, damaged = [], min(int(np.searchsorted(shown, time)), last if damaged is None else damaged)
             for frame in frames:
@@ -106,10 +106,10 @@ class _OpenVideo:
 
     def _packets_from(self, key: int) -> Iterator[tuple[int, Packet]]:
         """Some containers seek only roughly. If this one misses the key frame, it is read from its start."""
-        import av
+        from av import FFmpegError
 
         start = self.index.keys_shown[key]
-        with suppress(av.FFmpegError):
+        with suppress(FFmpegError):
             self._container.seek(int(min(start, self.index.keys_decoded[key])), stream=self.stream)
             packets = timed_packets(self._container, self.stream)
             first = next((pair for pair in packets if pair[1].is_keyframe and pair[0] >= start), None)

@@ -71,14 +71,14 @@ def open_video(path: str) -> tuple[InputContainer, VideoStream]:
 
 def timed_packets(container: InputContainer, stream: VideoStream) -> Iterator[tuple[int, Packet]]:
     """Each packet of pictures and when it is shown, as far as the file can be read."""
-    import av
+    from av import FFmpegError
 
     try:
         for packet in container.demux(stream):
             packet.pts = packet.dts if packet.pts is None else packet.pts
             if packet.size and packet.pts is not None:
                 yield packet.pts, packet
-    except av.FFmpegError:
+    except FFmpegError:
         demand_room()
 
 
