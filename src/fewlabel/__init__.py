@@ -1,5 +1,7 @@
 """Train an image classifier from a few labels and many unlabelled images."""
 
+from typing import TYPE_CHECKING
+
 from fewlabel.api.cache import cache
 from fewlabel.api.check import check, methods
 from fewlabel.api.evaluate import evaluate
@@ -11,7 +13,11 @@ from fewlabel.api.study import study
 from fewlabel.api.train import demo, train
 from fewlabel.errors import FewlabelError
 
+if TYPE_CHECKING:
+    from fewlabel.api.estimator import Classifier
+
 __all__ = [
+    "Classifier",
     "FewlabelError",
     "cache",
     "check",
@@ -28,3 +34,11 @@ __all__ = [
     "suggest",
     "train",
 ]
+
+
+def __getattr__(name: str) -> type:
+    if name != "Classifier":
+        raise AttributeError(f"module 'fewlabel' has no attribute '{name}'")
+    from fewlabel.api.estimator import Classifier  # importing scikit-learn takes most of a second
+
+    return Classifier
