@@ -42,9 +42,16 @@ def test_a_gap_in_one_class_is_found_where_it_is():
     rng = np.random.default_rng(0)
     labels, sites = np.tile([0, 1, 2], 600), np.repeat(["x", "y", "z"], 600)
     right = rng.random(1800) < np.where((labels == 1) & (sites == "y"), 0.5, 0.8)
-    worst = min(compare(right, labels, sites)["gaps"], key=lambda gap: gap["difference"])
+    (worst,) = (gap for gap in compare(right, labels, sites)["gaps"] if gap["class"])
     assert (worst["group"], worst["class"]) == ("y", "b")
     assert worst["interval"][0] < -0.3 < worst["interval"][1] < 0
+
+
+def test_poor_groups_are_listed_and_not_those_that_they_make_look_good():
+    sites = np.repeat(["a", "b", "c", "d"], 500)
+    right = np.arange(2000) % 10 < np.repeat([9, 1, 9, 5], 500)
+    gaps = [gap for gap in compare(right, np.zeros(2000, int), sites)["gaps"] if not gap["class"]]
+    assert [(gap["group"], gap["set_aside"]) for gap in gaps] == [("b", []), ("d", ["b"])]
 
 
 def test_an_interval_from_three_clips_still_covers():

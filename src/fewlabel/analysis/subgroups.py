@@ -7,6 +7,11 @@ from numpy.typing import ArrayLike
 
 from fewlabel.analysis.intervals import CONFIDENCE, effective_size, exact_interval, group_numbers, share_interval
 
+_RANKED_AGAIN = 10  # of the gaps that wait; all of them would take long where there are hundreds
+
+Compared = dict[int | None, list[int]]
+"""The subgroups that are compared in the recall of each class, or under None in accuracy."""
+
 
 def subgroup_scores(
     predicted: np.ndarray, labels: np.ndarray, classes: list[str], subgroups: ArrayLike, groups: ArrayLike | None = None
@@ -27,19 +32,40 @@ def subgroup_scores(
         own = _scores(right[inside], labels[inside], groups[inside], counts[number])
         scored.append({"name": name, **own, "expected_accuracy": float(recall[labels[inside]].mean())})
 
-    accuracies: list[tuple[int | None, int]] = [(None, number) for number in _compared(hits.sum(1), counts.sum(1))]
-    recalls: list[tuple[int | None, int]] = [
-        (label, number) for label in range(class_count) for number in _compared(hits[:, label], counts[:, label])
-    ]
-    gaps = []
+    accuracies: Compared = {None: _compared(hits.sum(1), counts.sum(1))}
+    recalls: Compared = {label: _compared(hits[:, label], counts[:, label]) for label in range(class_count)}
+    gaps, comparisons = [], 0
     for family in accuracies, recalls:
-        for label, number in family:
-            among = slice(None) if label is None else labels == label
-            gap = _gap(right[among], groups[among], numbers[among] == number, (1 - CONFIDENCE) / 2 / len(family))
-            if not gap["interval"][0] <= 0 <= gap["interval"][1]:
-                gaps.append({"group": str(names[number]), "class": None if label is None else classes[label]} | gap)
+        comparisons += (count := sum(map(len, family.values())))
+        for label, compared in family.items():
+            among, risk = slice(None) if label is None else labels == label, (1 - CONFIDENCE) / 2 / max(count, 1)
+            found = _clear_gaps(right[among], groups[among], numbers[among], compared, risk)
+            for place, (number, gap) in enumerate(found.items()):
+                what = {"group": str(names[number]), "class": None if label is None else classes[label]}
+                gaps.append(what | gap | {"set_aside": names[list(found)[:place]].tolist()})
     gaps.sort(key=lambda gap: (gap["class"] is not None, gap["difference"]))
-    return {"groups": scored, "gaps": gaps, "comparisons": len(accuracies) + len(recalls)}
+    return {"groups": scored, "gaps": gaps, "comparisons": comparisons}
+
+
+def _clear_gaps(
+    right: np.ndarray, groups: np.ndarray, numbers: np.ndarray, compared: list[int], risk: float
+) -> dict[int, dict[str, Any]]:
+    """Clearest first. One poor subgroup makes all the others look good, so each must stand without those before it."""
+    found: dict[int, dict[str, Any]] = {}
+    waiting, looked_at = compared, len(compared)
+    while waiting and len(np.unique(numbers)) > 1:
+        gaps = {number: _gap(right, groups, numbers == number, risk) for number in waiting[:looked_at]}
+        clear = sorted((one for one in gaps if _clearance(gaps[one]) > 0), key=lambda one: -_clearance(gaps[one]))
+        if clear:
+            found[clear[0]], left = gaps[clear[0]], numbers != clear[0]
+            right, groups, numbers = right[left], groups[left], numbers[left]
+        waiting, looked_at = clear[1:] + waiting[looked_at:], _RANKED_AGAIN
+    return found
+
+
+def _clearance(gap: dict[str, Any]) -> float:
+    """How far its interval stays from zero."""
+    return max(gap["interval"][0], -gap["interval"][1])
 
 
 def recall_intervals(right: np.ndarray, labels: np.ndarray, groups: np.ndarray, class_count: int) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from fewlabel.reports.page import NAMED_CLASSES, templates
 from fewlabel.reports.summary import score_line
-from fewlabel.runtime.progress import counted
+from fewlabel.runtime.progress import counted, listed
 
 Scored = Mapping[str, Any]
 
@@ -80,7 +80,7 @@ def _others(gap: Scored, scored: Scored) -> list[str]:
     """The groups that the gap's own was set against."""
     label = None if gap["class"] is None else scored["classes"].index(gap["class"])
     present = (group for group in scored["by"]["groups"] if label is None or group["class_counts"][label])
-    return [group["name"] for group in present if group["name"] != gap["group"]]
+    return [group["name"] for group in present if group["name"] not in (gap["group"], *gap["set_aside"])]
 
 
 def _sides(gap: Scored, scored: Scored) -> list[tuple[str, int]]:
@@ -94,10 +94,11 @@ def _gap_sentences(scored: Scored) -> list[str]:
     for gap in scored["by"]["gaps"]:
         others, group = _others(gap, scored), groups[gap["group"]]
         what = "Accuracy" if gap["class"] is None else f"Recall of {gap['class']}"
+        rest = "the others" + (f" but {listed(gap['set_aside'], 3)}" if gap["set_aside"] else "")
         least, most = sorted(100 * abs(end) for end in gap["interval"])
         sentence = (
             f"{what} is {gap['value']:.1%} for {gap['group']}, against {gap['others']:.1%} for "
-            f"{others[0] if len(others) == 1 else 'the others'}: "
+            f"{others[0] if len(others) == 1 else rest}: "
             f"{least:.1f} to {most:.1f} points {'lower' if gap['difference'] < 0 else 'higher'}."
         )
         # The share of the gap that would be there if each class were recognised equally well in every group.

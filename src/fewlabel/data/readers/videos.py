@@ -42,9 +42,7 @@ def with_frames(found: Catalogue, fps: float) -> Catalogue:
         frames = pl.DataFrame({"key": whole, "frame": [pl.Series(numbers, dtype=pl.Int64) for numbers in sampled]})
         rows = rows.join(frames, on="key", how="left", maintain_order="left").explode("frame")
         rows = rows.with_columns(key=pl.concat_str("key", "frame", separator="#", ignore_nulls=True)).drop("frame")
-        form += f", with up to {fps:g} frames a second" + counted(len(whole), " of {n} video{|s}") * (
-            len(found.rows) > 1
-        )
+        form += counted(len(whole), ", with {n} video{|s}") * (len(found.rows) > 1) + f" at --fps {fps:g}"
     stamps = (
         clips[path].stamp(key) if path in clips else stamp
         for key, path, stamp in rows.select("key", CLIP, "stamp").rows()
