@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import sqlite3
 from pathlib import Path
 
 import pytest
@@ -11,6 +10,7 @@ from person import answer_screen, find, keys_of_classes, press, running, settled
 from playwright.sync_api import expect
 
 from fewlabel.data.readers.tables import read_table
+from fewlabel.errors import FewlabelError
 from fewlabel.labelling.store import Store
 from fewlabel.page.demo import CLASSES, truth
 
@@ -104,9 +104,9 @@ def test_no_slip_loses_an_answer_or_counts_one_twice(serving, tabs, monkeypatch)
     assert (settled(tab), shown(tab)) == ("teaching", corrected)
 
     with monkeypatch.context() as full_disk:
-        full_disk.setattr(Store, "together", full)
+        full_disk.setattr(Store, "submit", full)
         press(tab, "Enter")
-    expect(tab.locator("#problem")).to_contain_text("Not saved")
+    expect(tab.locator("#problem")).to_have_text("Not saved. The disk is full.")
     assert (shown(tab), served.loop.status().asked) == (corrected, 0)
 
     before = served.call("status").json()
@@ -129,9 +129,8 @@ def test_no_slip_loses_an_answer_or_counts_one_twice(serving, tabs, monkeypatch)
     expect(stale.locator("#asked")).to_have_text("0")
 
 
-def full(store):
-    with store._explaining():
-        raise sqlite3.OperationalError("database or disk is full")
+def full(*_):
+    raise FewlabelError("The disk is full.")
 
 
 def test_a_guess_that_was_not_seen_is_not_confirmed(serving, tabs):
@@ -181,8 +180,10 @@ def test_classes_are_found_added_renamed_and_merged_and_stay_text(serving, tabs)
     assert (classes["quince"], len(classes)) == ("a hard yellow fruit", 100)
     assert [answers_in(served.loop)[number] for number in (first, second)] == ["quince"] * 2
 
+    press(tab, "?")
     find(tab, "stop here")
     assert settled(tab) == "stopped"
+    expect(tab.locator("main")).to_contain_text("1 correction on the last grid")
     expect(tab.locator(".shares")).to_contain_text(markup)
     assert tab.locator("img[src=x]").count() == 0
 

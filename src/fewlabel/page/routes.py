@@ -37,7 +37,7 @@ def application(loop: Loop, close: Callable[[], None]) -> Starlette:
         return asdict(now) | {"offered": now.offer and summary.offered(now.offer, now.goal)}
 
     def folder() -> str:
-        return str(loop.folder)
+        return str(loop.folder.absolute())
 
     def finish() -> None:
         loop.finish()

@@ -3,13 +3,13 @@
 // A screen has a `name` and its `parts`. One that shows images also has `current()` and `choose(word)`. `isQuestion`
 // marks those that the loop chose, which are replaced when it moves on.
 
-import { call, Gone } from "./api.js";
+import { call, Gone, picture } from "./api.js";
 import { checking } from "./checking.js";
 import { choiceNamed, drawClasses, flash, setClasses } from "./classes.js";
 import { find, onKey } from "./commands.js";
 import { setDrafts } from "./drafts.js";
 import { editGoal, listClasses } from "./editors.js";
-import { button, byId, counted, fill, inDialog, kbd, toast, wire } from "./elements.js";
+import { button, byId, counted, fill, inDialog, kbd, make, toast, wire } from "./elements.js";
 import { closed, nothingFound, unwritten, waiting, writing, written } from "./notices.js";
 import { shelves } from "./shelves.js";
 import { drawStanding } from "./standing.js";
@@ -37,6 +37,7 @@ const app = {
     } catch (error) {
       if (error instanceof Gone) app.show(closed(app, false));
       else failure = error.message;
+      drawZoom(null); // which would hide the message
     }
     busy = false;
     document.body.ariaBusy = false;
@@ -98,12 +99,14 @@ const app = {
   },
 
   findMore(name) {
-    if (name && name !== "?") app.act(() => search(`The likeliest of ${name}`, "find", { name }));
+    if (name && name !== "?") app.act(() => search(`Likeliest to be ${name}`, "find", { name }));
   },
 
   similar() {
     const item = app.screen.current?.();
-    if (item?.name) app.act(() => search(`More like ${item.name}`, "similar", { id: item.id }));
+    if (!item?.name) return;
+    const title = ["More like ", make("img", { src: picture(item.id, "small"), alt: item.name })];
+    app.act(() => search(title, "similar", { id: item.id }));
   },
 
   zoom: () => app.screen.current && toggleZoom(app.screen.current()),
@@ -135,6 +138,7 @@ async function search(title, name, given) {
 }
 
 async function write() {
+  const unconfirmed = app.screen.unconfirmed?.();
   app.show(writing());
   try {
     await call("finish");
@@ -143,7 +147,7 @@ async function write() {
     throw error;
   }
   await app.refresh();
-  app.show(written(app, await call("folder")));
+  app.show(written(app, await call("folder"), unconfirmed));
 }
 
 function setStatus(status) {

@@ -61,6 +61,7 @@ export function drawClasses({ choose, findMore, blind }) {
       answer.tabIndex = more.tabIndex = -1; // both have keys, and a hundred stops would make Tab useless
       return tinted(make("div.class", { "data-name": name }, answer, !blind && name !== "?" && more), name);
     };
+    byId("classes").classList.toggle("many", choices.some(({ key }) => !key));
     fill(byId("class-list"), choices.filter(isClass).map(row));
     fill(byId("no-class"), choices.filter((choice) => !isClass(choice)).map(row));
   }

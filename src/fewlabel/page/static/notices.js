@@ -37,7 +37,7 @@ export const nothingFound = (app, title) => ({
 });
 
 /** The files are written: because the work is finished, or because the person stops here. */
-export function written(app, folder) {
+export function written(app, folder, unconfirmed) {
   const { phase, met, summary, asked, added, unreadable } = app.status, finished = phase === "finished";
   const classes = choices.filter(isClass).map((choice) => ({ ...choice, all: choice.labelled + choice.guessed }));
   const most = Math.max(1, ...classes.map(({ all }) => all));
@@ -55,8 +55,9 @@ export function written(app, folder) {
     isQuestion: finished,
     parts: [
       make("div.stage", {}, notice(
-        finished ? (met ? "Your images are labelled" : "There is nothing more to ask") : "Everything so far is written",
+        finished ? (met ? "Your images are labelled" : "There is nothing more to ask") : "Your work so far is written",
         make("p", {}, summary),
+        unconfirmed && make("p.note", {}, `Not included until you go on and confirm: ${counted(unconfirmed, "correction")} on the last grid.`),
         make("div.figures", {}, figure(asked, "answered by you"), figure(added, "labelled by the model"), unreadable && figure(unreadable, "unreadable")),
         make(
           "div.buttons",

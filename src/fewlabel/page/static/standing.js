@@ -20,8 +20,8 @@ export function drawStanding(status, { editGoal, setGoal }) {
   drawn = state;
 
   const done = met ? 1 : expected === null ? 0 : asked / Math.max(1, asked + expected);
-  const rightNow = met ? "goal met" : estimate && asked ? `about ${Math.floor(100 * estimate)}% right` : "";
-  const caveat = "Of all the images, as far as the model can tell. This is no promise.";
+  const rightNow = met ? "goal met" : estimate && asked ? `estimate: ${Math.floor(100 * estimate)}%` : "";
+  const caveat = "The share of all images that the model expects to be right now. This is no promise.";
   fill(
     byId("standing"),
     make("p.answers", {}, make("strong", { id: "asked" }, number(asked)), asked === 1 ? "answer" : "answers", make("span", { title: met ? "" : caveat }, rightNow)),

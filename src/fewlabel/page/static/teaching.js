@@ -61,7 +61,7 @@ export function teaching(app, found, { title, next }) {
 
   draw();
   const advice = items.some((item) => item.guess)
-    ? "Go to each one with a click or the arrow keys, and pick its class. Then confirm the grid."
+    ? "Go to each wrong guess with a click or the arrow keys, and pick its class. Then confirm the grid."
     : "The model has no guesses yet. Give each image its class, and it will learn from them.";
   return {
     name: "teaching",
@@ -80,6 +80,7 @@ export function teaching(app, found, { title, next }) {
     ),
     current: () => ({ ...grid.current, word: wordOf(grid.current) }),
     enter: confirm,
+    unconfirmed: () => items.filter((item) => wordOf(item) !== item.guess).length,
     choose(word) {
       history.push(grid.targets.map(({ id }) => [id, draftOf(id)]));
       setDrafts(grid.targets.map(({ id }) => [id, word]));
