@@ -4,9 +4,9 @@
     python benchmarks/page_speed.py scratch-folder --generate 100000
     python benchmarks/page_speed.py scratch-folder --generate 100000 --all-read --backbone tiny
 
-The folder's class folders give the names, and the truth for a stand-in who answers at once. The first grid is timed
-from the start of the command, and each next one from the press of Enter, until all its pictures are on the page. Memory
-is the command's peak, mapped files included (Linux only). Other options go to ``fewlabel label``.
+The folder's class folders give the names, and the truth for a stand-in who looks at each grid for two seconds. The
+first grid is timed from the start of the command, and each next one from the press of Enter, until all its pictures are
+on the page. Memory is the command's peak, mapped files included (Linux only). Other options go to ``fewlabel label``.
 """
 
 import argparse
@@ -44,6 +44,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--generate", type=int, metavar="N", help="fill the folder with N small images, once")
     parser.add_argument("--grids", type=int, default=8)
+    parser.add_argument("--look", type=float, default=2, metavar="SECONDS")
     parser.add_argument("--all-read", action="store_true", help="time the next grids only once every image is read")
     options, more = parser.parse_known_args()
     if options.generate:
@@ -65,6 +66,7 @@ def main():
             for _ in range(options.grids):
                 if settled(tab) != "teaching":
                     break
+                tab.wait_for_timeout(1000 * options.look)
                 answer_screen(tab, lambda number: truth[tab.get_attribute(f"[data-id='{number}'] .photo", "title")])
             waits, read = tab.evaluate("waits"), tab.text_content("#reading")
             peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) * 1024

@@ -23,3 +23,4 @@ export async function save(name, answers) {
 }
 
 export const picture = (id, size) => `pictures/${id}/${size}`;
+export const thumbnail = (id) => picture(id, devicePixelRatio > 1 ? "medium" : "small");

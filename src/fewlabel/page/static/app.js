@@ -3,7 +3,7 @@
 // A screen has a `name` and its `parts`. One that shows images also has `current()` and `choose(word)`. `isQuestion`
 // marks those that the loop chose, which are replaced when it moves on.
 
-import { call, Gone, picture } from "./api.js";
+import { call, Gone, thumbnail } from "./api.js";
 import { checking } from "./checking.js";
 import { choiceNamed, drawClasses, flash, setClasses } from "./classes.js";
 import { find, onKey } from "./commands.js";
@@ -61,12 +61,11 @@ const app = {
   /** Show whatever the loop asks now. */
   async ask(trail = []) {
     const patientUntil = performance.now() + (["start", "waiting"].includes(app.screen.name) ? 0 : PATIENCE);
-    let page = await call("page");
+    let [page] = await Promise.all([call("page"), app.refresh()]);
     while (page.phase === "waiting" && performance.now() < patientUntil) {
       await new Promise((resume) => setTimeout(resume, 30));
       page = await call("page");
     }
-    await app.refresh();
     if (page.phase === "finished") await write();
     else if (page.items.length) showPage(page, trail);
     else if (waiting(app).text !== app.screen.text) app.show(waiting(app));
@@ -105,7 +104,7 @@ const app = {
   similar() {
     const item = app.screen.current?.();
     if (!item?.name) return;
-    const title = ["More like ", make("img", { src: picture(item.id, "small"), alt: item.name })];
+    const title = ["More like ", make("img", { src: thumbnail(item.id), alt: item.name })];
     app.act(() => search(title, "similar", { id: item.id }));
   },
 

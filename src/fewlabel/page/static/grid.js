@@ -1,6 +1,6 @@
 // A grid of images with a cursor and a selection. It is sized so that all of them are in sight at once, if they can be.
 
-import { picture } from "./api.js";
+import { thumbnail } from "./api.js";
 import { spoken, tinted } from "./classes.js";
 import { button, fill, make } from "./elements.js";
 
@@ -31,7 +31,7 @@ export class Grid {
   }
 
   #tile(item, place) {
-    const image = make("img", { src: picture(item.id, devicePixelRatio > 1 ? "medium" : "small"), alt: "", draggable: false });
+    const image = make("img", { src: thumbnail(item.id), alt: "", draggable: false });
     const tools = this.actions.map(([sign, title, action]) => {
       const tool = button(".tool", () => (this.moveTo(place), action()), sign);
       return Object.assign(tool, { title, ariaLabel: title, tabIndex: -1 });

@@ -1,11 +1,12 @@
 // The grid of guesses: correct the wrong ones, and confirm the rest.
 
-import { save } from "./api.js";
+import { call, save, thumbnail } from "./api.js";
 import { choiceNamed } from "./classes.js";
 import { draftOf, setDrafts } from "./drafts.js";
 import { button, counted, fill, frame, kbd, make, toast } from "./elements.js";
 import { Grid } from "./grid.js";
 
+const AHEAD = 144;
 const GLANCE = 400; // milliseconds before a new grid can be confirmed, so that a second press does not do it unseen
 
 /** `next` shows what follows the grid. A `title` marks the result of a search. */
@@ -22,10 +23,21 @@ export function teaching(app, found, { title, next }) {
     look: (item) => ({ group: item.guess, word: wordOf(item) }),
     actions: app.imageActions,
     onChange() {
-      if (!grid.those("loading").length) timer ??= setTimeout(() => (confirmButton.disabled = false), GLANCE);
+      if (!grid.those("loading").length) timer ??= setTimeout(onceLoaded, GLANCE);
       draw();
     },
   });
+
+  /** While the person looks, fetch the images that the model is least sure of. The next grid will have many of them. */
+  async function onceLoaded() {
+    confirmButton.disabled = false;
+    if (title) return;
+    const likely = await call("browse", { shelf: "model", count: AHEAD }).catch(() => ({ items: [] }));
+    for (const { id } of likely.items) {
+      if (!grid.element.isConnected || document.body.ariaBusy === "true") return;
+      await make("img", { src: thumbnail(id) }).decode().catch(() => {});
+    }
+  }
 
   /** A guess that could not be shown is not confirmed. */
   function answered() {
