@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from playwright.sync_api import expect
 from fewlabel.data.readers.tables import read_table
 from fewlabel.errors import FewlabelError
 from fewlabel.labelling.store import Store
+from fewlabel.labelling.views import Goal, Offer
 from fewlabel.page.demo import CLASSES, truth
 
 
@@ -188,7 +190,7 @@ def test_classes_are_found_added_renamed_and_merged_and_stay_text(serving, tabs)
     assert tab.locator("img[src=x]").count() == 0
 
 
-def test_searching_browsing_zooming_and_the_goal(serving, tabs):
+def test_searching_browsing_zooming_and_the_goal(serving, tabs, monkeypatch):
     served = serving(120)
     tab = tabs(served.address)
     answer_screen(tab, truth_in(served.loop))
@@ -222,14 +224,24 @@ def test_searching_browsing_zooming_and_the_goal(serving, tabs):
     assert served.loop.status().goal.level == 0.825
     assert press(tab, "Escape") in ("teaching", "checking")
 
+    status, offer = served.loop.status, Offer(Goal("accuracy", 0.7), 40)
+    monkeypatch.setattr(served.loop, "status", lambda: replace(status(), offer=offer, read=30, error="No <b>room."))
+    expect(tab.locator("#problem")).to_have_text("No <b>room.")
+    expect(tab.locator("#offer")).to_contain_text("70%")
+    expect(tab.locator("progress[aria-label='Images read']")).to_have_attribute("value", "30")
+    tab.get_by_text("Take that goal").click()
+    settled(tab)
+    assert status().goal == offer.goal
+
 
 @pytest.mark.parametrize(("width", "height"), [(820, 1100), (1180, 740)])
 def test_a_tablet_shows_the_whole_grid_and_works_by_touch(serving, tabs, width, height):
-    served = serving()
+    served = serving(classes=[*CLASSES, "1", "fig", "kiwi", "lime", "mango", "melon"])
     tab = tabs(served.address, width, height, has_touch=True, is_mobile=True)
     settled(tab)
     expect(tab.locator(".tile.seen")).to_have_count(24)
-    assert len(keys_of_classes(tab)) == len(CLASSES) + 2
+    keys = keys_of_classes(tab)
+    assert (len({*keys.values()} - {None}), keys["1"], keys["pear"], keys["plum"]) == (14, "1", "p", "l")
     tapped = list(shown(tab))[3:20:8]
     for number in tapped:
         tab.tap(f"[data-id='{number}'] .photo")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fewlabel.api.label import label as label_images
+import fewlabel
 from fewlabel.cli import options as o
 from fewlabel.errors import FewlabelError
 
@@ -29,6 +29,7 @@ def label(
         float | None, Option(metavar="P", help="Or: add only sure labels, with this share right.")
     ] = None,
     faces: o.Faces = None,
+    fps: o.Fps = None,
     port: Annotated[
         int | None, Option(metavar="N", min=0, max=65535, help="The page's port.  [default: any free one]")
     ] = None,
@@ -56,6 +57,6 @@ def label(
             from fewlabel.page.demo import demo_arguments
 
             keywords = demo_arguments(keywords.setdefault("out", _DEMO_OUT)) | keywords
-        result = label_images(**keywords, browser=not no_browser)
+        result = fewlabel.label(**keywords, browser=not no_browser)
     if as_json:
         o.print_json(result)

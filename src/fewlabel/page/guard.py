@@ -46,7 +46,7 @@ class Guard:
             await send(message)
 
         handler = self._turned_away(scope) or self.app
-        await handler(scope | {"root_path": f"/{self.token}"}, receive, send_with_headers)
+        await handler({**scope, "root_path": f"/{self.token}"}, receive, send_with_headers)
 
     def _turned_away(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
