@@ -5,11 +5,13 @@ OpenCV runs the same network, with weights from the Hugging Face hub.
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from fewlabel.errors import FewlabelError, needing_extra
 from fewlabel.runtime.clock import off_the_clock
@@ -24,6 +26,19 @@ def detect(pixels: np.ndarray) -> np.ndarray:
     """A row for each face in RGB ``pixels``: x, y, width, height, then x and y of the eyes, nose and mouth corners."""
     with _detecting:
         return load_detector()(np.ascontiguousarray(pixels[..., ::-1])).astype(np.float64)
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """For a caller that keeps another core busy. yuface's threads would wait for that one after every layer."""
+    with _openmp().limit(limits=1):
+        yield
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    detect(np.zeros((32, 32, 3), np.uint8))  # which loads the detector's libraries
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def detector_name() -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from PIL import Image
 
+from fewlabel.data.pixels.detector import on_one_core
 from fewlabel.data.pixels.faces import Box, Face, find_faces, followed
 
 _SEARCH_SECONDS = 0.5  # searching a whole frame costs ten times as much as following a face
@@ -58,6 +59,7 @@ def _released(held: list[Frame]) -> Iterator[Frame]:
         yield held.pop(0)
 
 
+@on_one_core()
 def _search(frames: list[Frame]) -> None:
     """Add the new faces of the last frame, to it and to as many before it as show them."""
     if not frames or (last := frames[-1]).picture is None:
@@ -71,6 +73,7 @@ def _search(frames: list[Frame]) -> None:
         new = _add(frame, new)
 
 
+@on_one_core()
 def _add(frame: Frame, nearby: list[Face]) -> list[Face]:
     """Add to ``frame`` what has become of the faces of a neighbouring frame, and return those."""
     count = len(frame.faces)
