@@ -18,7 +18,7 @@ from huggingface_hub import constants
 from PIL import Image, ImageDraw
 from safetensors.torch import save_file
 
-CLIPS = "vit_base_patch32_clip_224.openai", "vit_base_patch16_clip_224.openai"
+CLIPS = "vit_base_patch32_clip_224.openai", "vit_base_patch16_clip_224.openai", "vit_large_patch14_clip_224.openai"
 DINOS = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"
 
 #: Classes differ in colour, since that is what a network with random weights can see.

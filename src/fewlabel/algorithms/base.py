@@ -59,6 +59,8 @@ class Method(nn.Module):
     summary: ClassVar[str] = ""
     taught: ClassVar[bool] = False
     """Whether a teacher is first trained on the labels, to give ``Task.teachings``."""
+    solved: ClassVar[bool] = False
+    """Whether it has no loss to follow in batches, but is solved for all of a frozen backbone's features at once."""
     cut_out_after_ctaugment: ClassVar[bool] = True
     Settings: ClassVar[type[MethodSettings]] = MethodSettings
     settings: Any

@@ -21,6 +21,7 @@ from fewlabel.algorithms.pseudo_label import PseudoLabel
 from fewlabel.algorithms.remixmatch import ReMixMatch
 from fewlabel.algorithms.self_training import SelfTraining
 from fewlabel.algorithms.softmatch import SoftMatch
+from fewlabel.algorithms.solved import Linear, Transductive
 from fewlabel.algorithms.supervised import Supervised
 from fewlabel.algorithms.temporal_ensembling import TemporalEnsembling
 from fewlabel.algorithms.uda import UDA
@@ -51,14 +52,17 @@ METHODS: dict[str, type[Method]] = {
     "noisy-student": NoisyStudent,
 }
 
+SOLVED: dict[str, type[Method]] = {"linear": Linear, "transductive": Transductive}
+"""Only for ``--tune head``."""
+
 
 def find_method(method: str | type[Method]) -> type[Method]:
     """A method by its name, as ``file.py:Class``, or as the class itself."""
-    if isinstance(method, str) and method.lower() in METHODS:
-        return METHODS[method.lower()]
+    if isinstance(method, str) and method.lower() in (known := METHODS | SOLVED):
+        return known[method.lower()]
     if isinstance(method, str) and not method.rpartition(":")[0].endswith(".py"):
         raise FewlabelError(
-            f"Unknown method '{method}'. The methods are: {', '.join(METHODS)}. Give one of your own as file.py:Class."
+            f"Unknown method '{method}'. The methods are: {', '.join(known)}. Give one of your own as file.py:Class."
         )
     found, name = own_class(method, Method), method if isinstance(method, str) else repr(method)
     if found.loss is Method.loss:

@@ -75,7 +75,7 @@ def _image_folders(sources: Sources, settings: DataSettings) -> dict[str, str]:
 
 def methods() -> list[dict[str, Any]]:
     """Every built-in method: its ``name``, ``summary``, and ``settings`` with their defaults."""
-    from fewlabel.algorithms.registry import METHODS
+    from fewlabel.algorithms.registry import METHODS, SOLVED
 
     return [
         {
@@ -86,5 +86,5 @@ def methods() -> list[dict[str, Any]]:
                 for key, field in method.Settings.model_fields.items()
             },
         }
-        for name, method in METHODS.items()
+        for name, method in (METHODS | SOLVED).items()
     ]

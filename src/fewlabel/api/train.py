@@ -26,6 +26,7 @@ def train(
     *,
     out: PathLike,
     unlabelled: Source | Sequence[Source] | None = None,
+    classes: Sequence[str] | None = None,
     validation: Source | None = None,
     test: Source | None = None,
     method: str | type | None = None,
@@ -36,6 +37,7 @@ def train(
     """Train a classifier into the run folder ``out``, and return the content of its ``result.json``.
 
     A source is a path, an array of images, a list of PIL images, an ``(images, labels)`` pair or a torch data set.
+    With ``classes``, their names, no label is needed for some of them or for any.
     Any setting is a keyword, such as ``labels_per_class=25``, ``minutes=5`` or ``threshold=0.9``, and beats the same
     key in the TOML file ``config``. The same call again resumes the run, or returns its result if it has finished.
     """
@@ -44,7 +46,7 @@ def train(
     from fewlabel.runs.training import Training
 
     sources = {"labelled": labelled, "unlabelled": unlabelled, "validation": validation, "test": test}
-    request = make_request(sources | {"method": method, "backbone": backbone} | settings, config)
+    request = make_request(sources | {"classes": classes, "method": method, "backbone": backbone} | settings, config)
     result = carry_out(request, Path(out), clock, Training())
     show_result(request, Path(out), result)
     return result

@@ -1,6 +1,9 @@
 """``fewlabel train`` and ``fewlabel demo``."""
 
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 import fewlabel
 from fewlabel.cli import options as o
@@ -10,6 +13,9 @@ def train(
     out: o.RunOut,
     labelled: o.Labelled = None,
     unlabelled: o.Unlabelled = None,
+    classes: Annotated[
+        str | None, Option(metavar="A,B,C", help="The names of the classes. With these, no label is needed.")
+    ] = None,
     validation: o.Validation = None,
     test: o.Test = None,
     labels_per_class: o.LabelsPerClass = None,
@@ -30,7 +36,7 @@ def train(
     assignments: o.Set = None,
     as_json: o.Json = False,
 ) -> None:
-    """Train a classifier from labelled and unlabelled images."""
+    """Train a classifier from unlabelled images, and a few labels or only the names of the classes."""
     keywords = o.keywords(locals())
     with o.resumable():
         result = fewlabel.train(**keywords)

@@ -18,3 +18,9 @@ class Architecture(BaseModel, frozen=True, extra="forbid"):
     """Enlarge images with Pillow's bicubic kernel, as in pretraining, and not with torch's sharper one."""
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     std: tuple[float, float, float] = (0.229, 0.224, 0.225)
+    beside: "Architecture | None" = None
+    """A second frozen backbone, whose features follow this one's."""
+
+    def with_beside(self, other: "Architecture") -> "Architecture":
+        """The second reads what was enlarged for the first, and its kind minds the kernel more."""
+        return self.model_copy(update={"beside": other, "stretch": other.stretch})

@@ -3,7 +3,8 @@
 import copy
 import json
 import warnings
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -129,7 +130,18 @@ def unfilled_stages(architecture: Architecture, own: nn.Module | None, divided: 
 
     with torch.random.fork_rng(devices=[]), undrawn():
         model = _timm_model(architecture)
+        if architecture.beside:
+            return beside_another(architecture, divide(model), None)
     return divide(model) if divided else [model]
+
+
+def beside_another(architecture: Architecture, stages: list[nn.Module], weights: Path | None) -> list[nn.Module]:
+    """These stages and those of ``architecture.beside``, as one stage."""
+    from fewlabel.networks.beside import Beside
+
+    assert architecture.beside is not None
+    with torch.random.fork_rng(devices=[]), undrawn():
+        return [Beside(architecture, stages, _filled_model(architecture.beside, weights))]
 
 
 def _own_stages(own: nn.Module | None) -> list[nn.Module]:
@@ -145,12 +157,24 @@ def _own_stages(own: nn.Module | None) -> list[nn.Module]:
 def _timm_stages(architecture: Architecture, weights: Path | None) -> list[nn.Module]:
     from fewlabel.networks.stages import stages_of
 
+    with _naming_the_size(architecture, weights):
+        return stages_of(_filled_model(architecture, weights), architecture.size)
+
+
+def _filled_model(architecture: Architecture, weights: Path | None) -> nn.Module:
+    if weights is None:
+        return _timm_model(architecture)
+    with _naming_the_size(architecture, weights), undrawn():
+        model = _timm_model(architecture, _source_of(weights))
+    if missing := [name for name, values in model.named_parameters() if values.flatten()[:1].isnan().any()]:
+        raise FewlabelError(f"{weights} does not fit {architecture.name}: it has no values for {missing[0]}.")
+    return model
+
+
+@contextmanager
+def _naming_the_size(architecture: Architecture, weights: Path | None) -> Iterator[None]:
     try:
-        with undrawn() if weights else nullcontext():
-            model = _timm_model(architecture, _source_of(weights) if weights else None)
-        if missing := [name for name, values in model.named_parameters() if values.flatten()[:1].isnan().any()]:
-            raise FewlabelError(f"{weights} does not fit {architecture.name}: it has no values for {missing[0]}.")
-        return stages_of(model, architecture.size)
+        yield
     except (RuntimeError, AssertionError, ValueError) as error:
         raise FewlabelError(
             f"{architecture.name} cannot be built for images of {architecture.size} px"

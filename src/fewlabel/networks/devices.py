@@ -80,6 +80,11 @@ def fast_precisions(device: torch.device) -> list[Precision]:
     return [precision for precision, fast in present.items() if fast]
 
 
+def frozen_in_int8(device: torch.device) -> bool:
+    """Whether a transformer that is not trained at all is fastest in int8. Only AMX makes bfloat16 faster on a CPU."""
+    return "int8" in fast_precisions(device) and not torch.cpu.get_capabilities().get("amx_bf16")
+
+
 def _listed_gpus() -> dict[str, int]:
     """By kind. The driver lists a card even if this build of torch cannot use it."""
     counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}

@@ -16,7 +16,7 @@ from torch import nn
 from fewlabel.errors import FewlabelError
 from fewlabel.networks.small import SMALL_BACKBONES
 from fewlabel.networks.text_prior import CLIP_CONFIG, ZeroShot
-from fewlabel.networks.weights import hub_file
+from fewlabel.networks.weights import downloaded, hub_file
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,11 @@ class Family:
     def files(self) -> tuple[str, ...]:
         """Those that may hold its weights on the hub, the preferred one first."""
         return "model.safetensors", "pytorch_model.bin"
+
+    @property
+    def is_here(self) -> bool:
+        """Whether its weights need no download."""
+        return downloaded(str(self.config.hf_hub_id), *self.files) is not None
 
     def weights(self) -> Path:
         """Downloaded on first use."""

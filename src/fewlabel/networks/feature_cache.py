@@ -22,6 +22,8 @@ from fewlabel.runtime.seeds import generator
 
 _SHARD_SECONDS, _SHARD_BYTES = 20.0, 64 << 20  # the most that a kill loses, and that waits in memory
 
+_SHARDS = "[0-9a-f]*.hashes.npy"
+
 
 class CachedView:
     """One numbered draw of one view. An image's draw depends on its pixels, never on a run's seed.
@@ -32,15 +34,14 @@ class CachedView:
 
     def __init__(self, trunk: Trunk, view: View, number: int) -> None:
         self.trunk, self.view, self.number = trunk, view, number
-        name = hashlib.sha256(f"{view.recipe} {number}".encode()).hexdigest()[:12]
-        self._folder = cache_folder("features") / trunk.fingerprint / name
+        self._folder = _folder_of(trunk.fingerprint, view, number)
         self._shards: list[np.ndarray] = []
         self._places: dict[int, tuple[int, int]] = {}
         self._opened: set[Path] = set()
         self._open_new()
 
     def _open_new(self) -> None:
-        for file in sorted(set(self._folder.glob("[0-9a-f]*.hashes.npy")) - self._opened):
+        for file in sorted(set(self._folder.glob(_SHARDS)) - self._opened):
             self._opened.add(file)
             with suppress(OSError, ValueError, EOFError):  # damaged or deleted: its rows are computed again
                 self._add(np.load(file), np.load(_outputs_file(file), mmap_mode="r"))
@@ -86,11 +87,11 @@ class CachedView:
                 full = len(outputs) * outputs[0].nbytes > _SHARD_BYTES
                 if end == len(todo) or full or time.monotonic() - last_save > _SHARD_SECONDS:
                     if team.first_on_machine:
-                        self._save(todo.hashes[saved:end], np.concatenate(outputs))
+                        self.save(todo.hashes[saved:end], np.concatenate(outputs))
                     outputs, saved, last_save = [], end, time.monotonic()
                 advance(len(chunk))
 
-    def _save(self, hashes: np.ndarray, outputs: np.ndarray) -> None:
+    def save(self, hashes: np.ndarray, outputs: np.ndarray) -> None:
         hashes_file = self._folder / f"{uuid.uuid4().hex}.hashes.npy"
         for file, array in ((_outputs_file(hashes_file), outputs), (hashes_file, hashes)):
             with replacing(file) as temporary:
@@ -107,6 +108,19 @@ class CachedView:
         for shard in np.unique(shards):
             result[shards == shard] = self._shards[shard][rows[shards == shard]]
         return result
+
+
+def _folder_of(fingerprint: str, view: View, number: int) -> Path:
+    return cache_folder("features") / fingerprint / hashlib.sha256(f"{view.recipe} {number}".encode()).hexdigest()[:12]
+
+
+def cached_hashes(fingerprint: str) -> np.ndarray:
+    """Of the plain images that a trunk has read. It need not be loaded for that."""
+    hashes = [np.empty(0, np.uint64)]
+    for file in _folder_of(fingerprint, Plain(), 0).glob(_SHARDS):
+        with suppress(OSError, ValueError, EOFError):
+            hashes.append(np.load(file))
+    return np.concatenate(hashes)
 
 
 def _outputs_file(hashes_file: Path) -> Path:

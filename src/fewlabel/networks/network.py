@@ -75,6 +75,13 @@ class Network(nn.Module):
         return (features - self.centre).mul_(self.scale)
 
     @torch.no_grad()
+    def become_linear(self, weights: Tensor, bias: Tensor) -> None:
+        """Make an untrained head give ``inputs @ weights.T + bias``."""
+        self.prior.zero_()
+        self.classifier.weight.copy_(weights)
+        self.classifier.bias.copy_(bias / _BIAS_GAIN)
+
+    @torch.no_grad()
     def start_from(self, features: Tensor, prior: Tensor | None) -> None:
         """Standardise like this sample of pretrained features, and start as the zero-shot classifier ``prior``.
 

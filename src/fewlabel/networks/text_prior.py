@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,19 @@ _FACE_TEMPLATES = (
     "a close-up of a {} facial expression.",
     "a {} looking face.",
 )
+#: Captions seldom call a face "neutral" or "fearful". These are other words that they have for each expression.
+_LOOKS = {
+    "angry": ("furious", "annoyed"),
+    "contemptuous": ("scornful", "smirking"),
+    "disgusted": ("revolted", "grossed out"),
+    "fearful": ("scared", "terrified"),
+    "happy": ("smiling", "laughing"),
+    "neutral": ("expressionless", "calm"),
+    "sad": ("crying", "unhappy"),
+    "surprised": ("shocked", "astonished"),
+}
+_DESCRIPTION_TEMPLATES = ("a photo of {}.", "a close-up photo of {}.", "an image of {}.", "{}.")
+_FACE_DESCRIPTION_TEMPLATES = ("a photo of a face: {}.", "a close-up of a person, {}.", "a photo of {}.", "{}.")
 _FACES = ("person's face", "man's face", "woman's face", "child's face")
 _OTHER_THINGS = ("thing", "animal", "plant", "vehicle", "building", "landscape", "meal", "document", "digit", "pattern")
 _FILLER = {"cat", "category", "class", "cls", "cluster", "folder", "grp", "group", "img", "label", "lbl", "set", "type"}
@@ -36,12 +49,19 @@ _NO_IMAGE_TOWER = {"layers": 1, "width": 64, "image_size": 16}  # the least that
 
 
 def names_say_something(classes: Sequence[str]) -> bool:
-    """False for names such as ``1``, ``cls_a`` or ``n0144``: each needs a real word that tells it from the others."""
-    words = []
-    for name in map(plain_name, classes):
-        found = re.findall(r"[a-z]{3,}|^[a-z]{2}$", name)
-        words.append(tuple(word for word in found if word not in _FILLER or name == "cat"))
-    return all(words) and len(set(words)) == len(words)
+    """False for names such as ``1``, ``cls_a`` or ``n0144``: each needs a real word, and letters of its own."""
+    names = list(map(plain_name, classes))
+    real = [{*re.findall(r"[a-z]{3,}|^[a-z]{2}$", name)} - (set() if name == "cat" else _FILLER) for name in names]
+    return all(real) and len({tuple(re.findall(r"[a-z]+", name)) for name in names}) == len(names)
+
+
+def _prompts(name: str, description: str | None, faces: bool) -> list[str]:
+    """A description stands in for the name, whatever that is."""
+    if description:
+        templates = _FACE_DESCRIPTION_TEMPLATES if faces else _DESCRIPTION_TEMPLATES
+        return [template.format(description.strip(" .")) for template in templates]
+    words = plain_name(name), *(_LOOKS.get(plain_name(name), ()) if faces else ())
+    return [template.format(word) for template in (_FACE_TEMPLATES if faces else _TEMPLATES) for word in words]
 
 
 class ZeroShot:
@@ -59,25 +79,28 @@ class ZeroShot:
             plain = {"visual.proj", "token_embedding.weight"} <= set(weights.keys())
             return plain and weights.get_slice("token_embedding.weight").get_shape()[0] == _VOCABULARY
 
-    def weights(self, classes: Sequence[str], features: Tensor, faces: bool) -> Tensor:
+    def weights(
+        self, classes: Sequence[str], features: Tensor, faces: bool, descriptions: Mapping[str, str] | None = None
+    ) -> Tensor:
         """``[classes, width]``. CLIP divides by each embedding's length; we take the mean length of ``features``."""
-        texts = self._texts([plain_name(name) for name in classes], _FACE_TEMPLATES if faces else _TEMPLATES)
+        texts = self._texts([_prompts(name, (descriptions or {}).get(name), faces) for name in classes])
         weights = _LOGIT_SCALE * texts @ self._projection.T / self._embed(features).norm(dim=1).mean()
         return (weights - weights.mean(0)).to(features.device)
 
     def share_of_faces(self, features: Tensor) -> float:
-        nearest = (self._embed(features) @ self._texts([*_FACES, *_OTHER_THINGS], _TEMPLATES[:1]).T).argmax(1)
+        texts = self._texts([[_TEMPLATES[0].format(name)] for name in (*_FACES, *_OTHER_THINGS)])
+        nearest = (self._embed(features) @ texts.T).argmax(1)
         return float((nearest < len(_FACES)).float().mean())
 
     def _embed(self, features: Tensor) -> Tensor:
         return features[:, : len(self._projection)].float().cpu() @ self._projection
 
-    def _texts(self, names: Sequence[str], templates: Sequence[str]) -> Tensor:
-        """A unit vector for each name: the mean over the templates. Cached, as the text tower is slow to load."""
-        prompts = [template.format(name) for name in names for template in templates]
+    def _texts(self, groups: Sequence[Sequence[str]]) -> Tensor:
+        """A unit vector for each group of prompts: their mean. Cached, as the text tower is slow to load."""
+        prompts = [prompt for group in groups for prompt in group]
         digest = hashlib.sha256(repr((self.repository, prompts)).encode()).hexdigest()
-        embeddings = remembered(digest, lambda: self._encode(prompts), "texts")
-        return F.normalize(torch.from_numpy(embeddings).view(len(names), len(templates), -1).mean(1), dim=1)
+        embeddings = torch.from_numpy(remembered(digest, lambda: self._encode(prompts), "texts"))
+        return F.normalize(torch.stack([rows.mean(0) for rows in embeddings.split(list(map(len, groups)))]), dim=1)
 
     @torch.no_grad()
     def _encode(self, prompts: Sequence[str]) -> np.ndarray:

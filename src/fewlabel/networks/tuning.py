@@ -13,6 +13,8 @@ from fewlabel.networks.architecture import Architecture
 Parts = tuple[nn.Module | None, nn.Sequential | None]
 """The frozen stages and the trained ones."""
 
+_HEAD_KEYS = {"ridge", "inner_layers", "beside", "beside_size"}
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -23,7 +25,7 @@ class Tuning:
     """What the trained part reads."""
     keeps_weights: ClassVar[bool] = True
     default_method: ClassVar[str] = "fixmatch"
-    idle_keys: ClassVar[set[str]] = {"ridge", "inner_layers", "labelled_views", "pool_views"}
+    idle_keys: ClassVar[set[str]] = _HEAD_KEYS | {"labelled_views", "pool_views"}
     """The settings that would do nothing."""
     least_steps: ClassVar[int] = 20
     """However short the time is."""
@@ -66,7 +68,7 @@ class Tuning:
 class Scratch(Tuning):
     pattern = "scratch"
     keeps_weights = False
-    idle_keys = Tuning.idle_keys | {"name_prior", "face_prompts"}
+    idle_keys = Tuning.idle_keys | {"name_prior", "face_prompts", "descriptions"}
 
     def optimiser(self, architecture: Architecture | None, on_cpu: bool) -> dict[str, Any]:
         return {"optimiser": "sgd", "learning_rate": 0.03, "weight_decay": 5e-4, "batch_size": 16 if on_cpu else 64}
@@ -78,7 +80,7 @@ class Scratch(Tuning):
 class LastBlocks(Tuning):
     pattern = r"last:[1-9]\d*"
     inputs = "activations"
-    idle_keys: ClassVar[set[str]] = {"ridge", "inner_layers"}
+    idle_keys: ClassVar[set[str]] = _HEAD_KEYS
 
     @property
     def blocks(self) -> int:

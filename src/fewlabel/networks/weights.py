@@ -17,11 +17,16 @@ from fewlabel.runtime.files import explained
 from fewlabel.runtime.progress import say
 
 
+def downloaded(repository: str, *files: str) -> Path | None:
+    """The first of these files that is on this machine."""
+    found = (try_to_load_from_cache(repository, file) for file in files)
+    return next((Path(path) for path in found if isinstance(path, str)), None)
+
+
 def hub_file(repository: str, *files: str) -> Path:
     """The first of these files that the repository has, downloaded on first use."""
-    for file in files:
-        if isinstance(cached := try_to_load_from_cache(repository, file), str):
-            return Path(cached)
+    if here := downloaded(repository, *files):
+        return here
     say(f"Downloading {repository}. This happens once, and is not counted in the time budget.")
     advice = f"It has no {' or '.join(files)}. Choose another --backbone"
     for file in files:

@@ -6,19 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from fewlabel.analysis.shares import estimate_mix, label_shares
+from fewlabel.analysis.shares import estimate_mix
 from fewlabel.data.images import Images
-from fewlabel.recipes.base import Compare, Fitted, Job, Predict, Recipe, training_jobs
+from fewlabel.recipes.base import Fitted, Job, Predict, Recipe, training_jobs
 from fewlabel.recipes.folds import held_out_folds
 from fewlabel.recipes.learner import Learner, UsedPool
-from fewlabel.recipes.screening import PoolScreen
-from fewlabel.runtime.seeds import generator
+from fewlabel.recipes.screening import compared_labels, screened, screening_jobs
 
 Teacher = Callable[[Images], np.ndarray]
 """The calibrated logits of labels-only models, for the labelled mix of classes."""
-
-_COMPARED_LABELS = 4000
-_FEWEST_LABELS = 20  # fewer cannot say what a usual image looks like
 
 
 class AdaptedToPool(Recipe):
@@ -42,32 +38,14 @@ class AdaptedToPool(Recipe):
         return self.learner.labels_only().changed(steps=max(1, round(0.4 * self.learner.settings.run.steps))), 3
 
     def examine(self, labelled: Images, pool: Images, checkpoint: Path | None) -> tuple[UsedPool, Teacher | None]:
-        run, used = self.learner.settings.run, self.learner.whole(pool)
-        (probe, count), rng = self.probes(len(labelled)), generator(run.seed, "pool study")
-        given = labelled[labelled.label_sources != "model"]
-        given = given[np.sort(rng.permutation(len(given))[:_COMPARED_LABELS])]
-        if not (run.screen_pool and len(given) >= _FEWEST_LABELS):
-            return self._with_shares(probe, count, given, used, pool, checkpoint)
-
-        both = Images.join([given, pool])
-        probe.backbone.cache.view().fill(both)  # under one progress bar, not one for each block
-        screen, known = (
-            PoolScreen.of(both, lambda images: probe.backbone.features(images).cpu().numpy(), rng),
-            both.labels >= 0,
-        )
-        kept = ~known & ~screen.foreign(known)
-        used = used.without(~kept[~known], "foreign", "unlike any labelled image")
+        probe, count = self.probes(len(labelled))
+        screening = screened(probe, labelled, self.learner.whole(pool))
+        used, given = screening.pool, screening.given
         if not len(used.images):  # a teacher can still calibrate its student
             return used, self._with_shares(probe, count, given, used, pool, checkpoint)[1] if self.teaches else None
         used, teacher = self._with_shares(probe, count, given, used, used.images, checkpoint)
-
-        # A pool from elsewhere has its own class shares and its own look. Adapting to those would cost accuracy.
-        shares = label_shares(given.labels, len(probe.classes))
-        if screen.source_test(
-            known, kept, ((shares if used.shares is None else used.shares) / shares)[both.labels]
-        ).differs:
-            reason = "from another source than the labelled ones"
-            used = replace(used, shares=None).without(np.ones(len(used.images), bool), "other-source", reason)
+        if screening.from_elsewhere(used.shares):
+            used = replace(used, shares=None).from_elsewhere()
         return used, teacher
 
     @property
@@ -77,15 +55,12 @@ class AdaptedToPool(Recipe):
     def examining_jobs(self, labelled: int, pool: int) -> list[Job]:
         if not self.examines(pool):
             return []
-        (probe, count), labelled = self.probes(labelled), min(labelled, _COMPARED_LABELS)
+        (probe, count), labelled = self.probes(labelled), compared_labels(labelled)
         each = [
             *training_jobs(probe, labelled - labelled // count, 0, pool),
             Predict(probe, "labelled", labelled // count),
         ]
-        jobs = [*each, Predict(probe, "pool", pool)] * count
-        if self.learner.settings.run.screen_pool and labelled >= _FEWEST_LABELS:
-            jobs += [Predict(probe, "labelled", labelled), Predict(probe, "pool", pool), Compare(labelled + pool)]
-        return jobs
+        return [*each, Predict(probe, "pool", pool)] * count + screening_jobs(probe, labelled, pool)
 
     def _with_shares(
         self, probe: Learner, count: int, given: Images, used: UsedPool, pool: Images, checkpoint: Path | None

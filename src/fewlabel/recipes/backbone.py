@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from fewlabel.data.images import Images
 from fewlabel.errors import FewlabelError
 from fewlabel.networks.architecture import Architecture
-from fewlabel.networks.backbones import build_stages, find_family, pretrained_weights, reinitialise
-from fewlabel.networks.devices import find_engine
+from fewlabel.networks.backbones import beside_another, build_stages, find_family, pretrained_weights, reinitialise
+from fewlabel.networks.devices import find_engine, frozen_in_int8
 from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
 from fewlabel.networks.initialisation import seeded
+from fewlabel.networks.int8 import int8_layers
 from fewlabel.networks.network import Network
 from fewlabel.networks.trunk import Trunk
 from fewlabel.networks.tuning import Tuning, find_tuning
@@ -37,7 +38,19 @@ class Backbone:
         if weights is not None and (family := find_family(run.backbone)):
             family.place_patches(self._stages[0], weights)
             self.zero_shot = family.zero_shot(weights)
+        if architecture.beside:
+            if self.zero_shot is None or len(self._stages) == 1 or run.inner_layers:
+                raise FewlabelError("beside needs a pretrained CLIP transformer as the backbone, without inner_layers.")
+            self._stages = beside_another(architecture, self._stages, pretrained_weights(run.beside))
+        wholly_frozen = run.dtype == "auto" and settings.tuning.head_only
+        if wholly_frozen and int8_layers(nn.Sequential(*self._stages)) and frozen_in_int8(self.engine.device):
+            self.engine = find_engine(run.device, "int8")
         self.divide(settings.tuning, run.inner_layers)
+
+    @property
+    def bytes(self) -> int:
+        """Of its weights."""
+        return sum(tensor.nbytes for stage in self._stages for tensor in stage.state_dict().values())
 
     def divide(self, tuning: Tuning, inner_layers: int) -> None:
         """Cut the stages into a frozen trunk and a tail."""

@@ -41,6 +41,10 @@ def price(jobs: Iterable[Job], speeds: Speeds) -> Price:
         elif isinstance(job, Predict) and job.count:
             own += job.count * job.views * (speeds.tail(job.learner) + _HANDLING)
             read(job.learner, job.part, job.count, speeds.weak_views(job.learner, job.views))
+        elif isinstance(job, Train) and job.learner.settings.method.solved:
+            own += speeds.solving(job.learner, job.labelled, job.pool)
+            read(job.learner, "labelled", job.labelled, speeds.weak_views(job.learner, 1))
+            read(job.learner, "pool", job.pool, speeds.weak_views(job.learner, 1))
         elif isinstance(job, Train):
             own += job.learner.settings.run.steps * speeds.step(job.learner) + _STARTING
             read(job.learner, "labelled", job.labelled, speeds.views(job.learner, "labelled"))

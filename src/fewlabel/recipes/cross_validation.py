@@ -15,6 +15,8 @@ from fewlabel.recipes.folds import held_out_folds
 class HeldOut:
     images: Images
     logits: np.ndarray
+    balanced: np.ndarray | None = None
+    """The logits under ``--balanced``."""
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,15 @@ class CrossValidation:
         Model-made labels take no part, since the model that made them may have seen the held-out ones. Labels that
         were asked for because a model found them hard train, but are not scored.
         """
-        run, parts, logits = self.recipe.learner.settings.run, [], []
+        run, parts, logits, balanced = self.recipe.learner.settings.run, [], [], []
         for fold, kept, held in held_out_folds(labelled[labelled.label_sources != "model"], run.folds, run.seed):
             if fold < run.held_folds and len(held := held[held.label_sources == "given"]):
                 apart, part = pool[~np.isin(pool.groups, held.groups)], f"{title} {fold + 1} of {run.held_folds}"
                 parts.append(held)
-                logits.append(self.recipe.fit(kept, apart, checkpoint(f"fold-{fold}"), part).model.logits(held))
-        return HeldOut(Images.join(parts), np.concatenate(logits)) if parts else None
+                model = self.recipe.fit(kept, apart, checkpoint(f"fold-{fold}"), part).model
+                logits.append(model.logits(held))
+                balanced.append(logits[-1] + model.as_balanced().card.offsets)
+        return HeldOut(Images.join(parts), np.concatenate(logits), np.concatenate(balanced)) if parts else None
 
     def jobs(self, labelled: int, pool: int) -> list[Job]:
         learner = self.recipe.learner

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from fewlabel.algorithms.base import Method, Task
-from fewlabel.algorithms.self_training import SelfTraining
+from fewlabel.algorithms.solved import Linear, Transductive
 from fewlabel.algorithms.step import Feed, Role
 from fewlabel.algorithms.supervised import Supervised
 from fewlabel.analysis.calibration import fit_temperature
@@ -20,6 +20,7 @@ from fewlabel.networks.initialisation import seeded
 from fewlabel.networks.network import Network
 from fewlabel.recipes.backbone import Backbone
 from fewlabel.recipes.settings import RunSettings, Settings
+from fewlabel.recipes.solving import name_weights, solve_head
 from fewlabel.runtime.seeds import derive_seed, generator
 from fewlabel.training.feeds import CachedFeed, PixelFeed
 from fewlabel.training.history import History
@@ -53,6 +54,12 @@ class UsedPool:
         left_out = self.left_out | dict.fromkeys(self.images.keys[refused], reason)
         return replace(self, images=self.images[~refused], left_out=left_out, findings=(*self.findings, finding))
 
+    def from_elsewhere(self) -> "UsedPool":
+        """Such a pool has its own class shares and its own look. Adapting to those would cost accuracy."""
+        return self.without(
+            np.ones(len(self.images), bool), "other-source", "from another source than the labelled ones"
+        )
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -60,6 +67,12 @@ class Fitted:
     history: History
     labels_used: int
     pool: UsedPool
+    solved_labels: np.ndarray | None = None
+
+    @property
+    def pseudo_labels(self) -> np.ndarray:
+        """How many pool images were taken for each class."""
+        return self.history.pseudo_labels.numpy() if self.solved_labels is None else self.solved_labels
 
     @property
     def shares(self) -> np.ndarray | None:
@@ -80,21 +93,20 @@ class Learner:
         return replace(self, settings=self.settings.changed(**values))
 
     def labels_only(self) -> "Learner":
-        if self.settings.method is Supervised:
-            return self
-        return replace(self, settings=self.settings.with_method(Supervised))
+        plain = Linear if self.settings.method.solved else Supervised
+        return self if self.settings.method is plain else replace(self, settings=self.settings.with_method(plain))
 
     def without_pool(self) -> "Learner":
         """What trains where no pool image is left."""
         return self.labels_only() if self.settings.method.uses_pool() else self
 
     def head(self, labelled: int) -> "Learner":
-        """On a pretrained backbone, a self-training head that has all of it frozen, and reads only plain images."""
+        """On a pretrained backbone, a head that has all of it frozen, and is solved at once."""
         if self.settings.tuning.head_only or not self.backbone.pretrained:
             return self
         inner_layers = FACE_INNER_LAYERS * self.settings.run.face_prompts
-        head = self.settings.with_method(SelfTraining)
-        head = head.changed(tune="head", inner_layers=inner_layers, labelled_views=1, warmup=0.0, launch="auto")
+        head = self.settings.with_method(Transductive)
+        head = head.changed(tune="head", inner_layers=inner_layers)
         head = head.changed(**head.optimiser_defaults(self.backbone.architecture, on_cpu=True))
         return Learner(
             head.changed(steps=head.enough_steps(labelled, 0)), self.backbone.frozen(inner_layers), self.classes
@@ -117,6 +129,8 @@ class Learner:
     ) -> Fitted:
         """The features are centred on the pool, unless other images are given for that."""
         pool, backbone = pool or UsedPool(labelled[:0]), self.backbone
+        if self.settings.method.solved:
+            return self._solve(labelled, pool)
         learner = self if len(pool.images) else self.without_pool()
         method = learner.method(labelled.labels, len(pool.images), pool.shares, pool.temperature, teachings)
         network = self.start(labelled, pool.images if centred_on is None else centred_on)
@@ -126,7 +140,21 @@ class Learner:
             checkpoint = checkpoint.with_stem(f"{checkpoint.stem}-{backbone.trunk.fingerprint[:8]}")
         feed = self._feed(labelled, pool.images)
         average, history = fit(network, method, feed, labelled.labels, self.training(len(labelled)), checkpoint, title)
-        return Fitted(self.model(average), history, len(labelled), pool)
+        adapts = pool.shares is not None and len(pool.images)
+        mix = pool.shares if adapts else label_shares(labelled.labels, len(self.classes))
+        return Fitted(self.model(average).with_balancing(_evening(mix, pool.temperature)), history, len(labelled), pool)
+
+    def _solve(self, labelled: Images, pool: UsedPool) -> Fitted:
+        run = self.settings.run
+        solved = solve_head(self.backbone, run, self.classes, labelled, pool.images, pool.shares)
+        model = self.model(solved.network).with_temperature(solved.temperature)
+        model = model.with_balancing(_evening(solved.shares, solved.temperature))
+        pool = replace(pool, shares=solved.shares) if run.estimate_shares else pool
+        return Fitted(model, History(1, len(self.classes)), len(labelled), pool, solved.pseudo_labels)
+
+    def names_only(self, pool: Images) -> Fitted:
+        """The zero-shot classifier. Of the pool, it learns only where the middle of the features lies."""
+        return Fitted(self.model(self.start(pool[:0], pool)), History(1, len(self.classes)), 0, UsedPool(pool[:0]))
 
     @property
     def starting_sample(self) -> int:
@@ -145,10 +173,9 @@ class Learner:
 
     def _prior(self, features: torch.Tensor, labelled: Images) -> torch.Tensor | None:
         """Zero-shot weights, scaled down if the labels show that the class names mislead."""
-        run = self.settings.run
-        if not run.name_prior or self.backbone.zero_shot is None:
-            return None
-        weights = self.backbone.zero_shot.weights(self.classes, features, run.face_prompts)
+        weights = name_weights(self.backbone, self.settings.run, self.classes, features)
+        if weights is None or not len(labelled):
+            return weights
         logits = (self.backbone.features(labelled) - features.mean(0))[:, : weights.shape[1]] @ weights.T
         return weights * min(1.0, 2 / fit_temperature(logits.cpu().numpy(), labelled.labels))
 
@@ -204,3 +231,8 @@ class Learner:
         if self.settings.tuning.cached:
             return CachedFeed(self.backbone.cache, images, {"labelled": run.labelled_views, "pool": run.pool_views})
         return PixelFeed(self.backbone.trunk, images)
+
+
+def _evening(shares: np.ndarray, temperature: float | None = None) -> np.ndarray | None:
+    """What takes a mix of classes out of logits that are calibrated by this temperature. None for an even mix."""
+    return None if np.ptp(shares) < 1e-9 else -(temperature or 1.0) * np.log(shares * len(shares))

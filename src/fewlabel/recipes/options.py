@@ -43,7 +43,11 @@ class Options:
         settings = Settings(run, data, method, method_settings, self.own, self.classes.get("recipe"))
         if run.recipe != "auto" and ".py:" not in run.recipe and not settings.own_recipe:
             raise FewlabelError(f"Unknown recipe '{run.recipe}'. Give one of your own as file.py:Class.")
+        if method.solved and not settings.tuning.head_only:
+            raise FewlabelError(f"--method {run.method} needs a frozen backbone. Use --tune head.")
         if idle := " and ".join(sorted(settings.idle_keys & self.values.keys())):
+            if method.solved:
+                raise FewlabelError(f"{idle} would do nothing, as the head is solved at once by '{run.method}'.")
             if "tune" in self.values:
                 raise FewlabelError(f"With --tune {run.tune}, {idle} would do nothing.")
             raise FewlabelError(
@@ -69,6 +73,15 @@ class Options:
             return False
         with suppress(FewlabelError):
             return bool(self.settings(TUNED)) and find_tuning(self._default_tune()).head_only
+        return False
+
+    @property
+    def allow_solving(self) -> bool:
+        """Whether they leave the method to ``auto``, and none of them asks for a training in batches."""
+        if self.values.keys() & {"method", "steps"} or self.values.get("recipe", "auto") != "auto":
+            return False
+        with suppress(FewlabelError):
+            return bool(self.settings({"method": "transductive"}))
         return False
 
     def _default_tune(self) -> str:

@@ -8,12 +8,21 @@ from pydantic import AfterValidator, Field
 from torch import nn
 
 from fewlabel.algorithms.base import Method, MethodSettings
+from fewlabel.analysis.transduction import RIDGE, STEPS
 from fewlabel.data.settings import DataSettings
 from fewlabel.networks.architecture import Architecture
 from fewlabel.networks.tuning import Tuning, find_tuning
 from fewlabel.training.settings import TrainingSettings
 
 DEFAULT_MINUTES = 10.0
+
+_GRADIENT_KEYS = set(TrainingSettings.model_fields) - {"seed", "steps", "mirror"}
+
+
+def _in_words(description: str) -> str:
+    if not any(map(str.isalpha, description)):
+        raise ValueError("it should say in words what the class means")
+    return description
 
 
 class RunSettings(TrainingSettings, frozen=True):
@@ -35,6 +44,12 @@ class RunSettings(TrainingSettings, frozen=True):
     size: int = Field(224, ge=8, le=1024, description="side of the backbone's input")
     side: int = Field(224, ge=4, le=1024, description="side at which images are stored and augmented")
 
+    beside: str = Field("", description="a second frozen backbone, whose features join those of CLIP")
+    beside_size: int = Field(224, ge=8, le=1024, description="side of that backbone's input")
+
+    descriptions: dict[str, Annotated[str, AfterValidator(_in_words)]] = Field(
+        {}, description="what a class means, by its name"
+    )
     name_prior: bool = Field(False, description="start from what CLIP makes of the class names")
     face_prompts: bool = Field(False, description="read the class names as descriptions of a face")
     inner_layers: int = Field(0, ge=0, description="inner blocks whose mean output joins the features")
@@ -70,7 +85,8 @@ class Settings:
     def idle_keys(self) -> set[str]:
         """The settings that would do nothing in this tuning mode, with this method."""
         has_teacher = self.tuning.head_only or self.method.taught
-        return self.tuning.idle_keys | (set() if has_teacher else {"screen_pool", "estimate_shares", "held_by"})
+        idle = self.tuning.idle_keys | (set() if has_teacher else {"screen_pool", "estimate_shares", "held_by"})
+        return idle | (_GRADIENT_KEYS if self.method.solved else set())
 
     @property
     def pool_batch(self) -> int:
@@ -78,14 +94,15 @@ class Settings:
         return self.run.batch_size * getattr(self.method_settings, "unlabelled_ratio", 0)
 
     def enough_steps(self, labelled: int, pool: int) -> int:
+        if self.method.solved:
+            return STEPS
         epochs = labelled / self.run.batch_size, pool / max(self.pool_batch, 1)
         return int(self.tuning.enough_steps(*epochs, self.method.taught) + 1e-9)
 
     def optimiser_defaults(self, architecture: Architecture, on_cpu: bool) -> dict[str, Any]:
         """Class names for faces already say most of what a few labels could, so there the labels may change less."""
-        ridge = (
-            {"ridge": 0.6 if self.run.name_prior and self.run.face_prompts else 0.1} if self.tuning.head_only else {}
-        )
+        by_names = self.run.name_prior and self.run.face_prompts
+        ridge = {"ridge": RIDGE if self.method.solved else 0.6 if by_names else 0.1} if self.tuning.head_only else {}
         return self.tuning.optimiser(architecture if self.own is None else None, on_cpu) | ridge
 
     def changed(self, **values: Any) -> "Settings":

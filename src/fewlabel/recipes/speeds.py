@@ -1,8 +1,8 @@
 """How long the parts of a run take on this machine: measured on a few of the user's images, or estimated."""
 
 import time
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -24,6 +24,7 @@ from fewlabel.training.loop import step_seconds
 
 _BLOCKS = 12  # of the backbones that are chosen among
 _HEAD_STEP = 0.003  # seconds
+_SOLVING_IMAGE, _SOLVING_CLASS, _SOLVING_LABEL = 6e-5, 1e-6, 2e-4  # seconds
 
 
 @dataclass
@@ -31,13 +32,25 @@ class Speeds:
     """Seconds, estimated from the time that an image takes through a backbone which has not been loaded."""
 
     image: float
+    cached: Mapping[Part, np.ndarray] = field(default_factory=dict)
+    """Which images of each part the wholly frozen backbone has read."""
 
     def decoding(self, part: Part, count: int) -> float:
         return 0.0
 
     def reading(self, learner: Learner, part: Part, view: Any, count: int) -> float:
         """For a view of the first ``count`` images of a part, through the frozen trunk."""
-        return count * (self.image - self.tail(learner))
+        counts_cache = learner.settings.tuning.head_only and view == ("weak", 0) and part in self.cached
+        new = count - (int(self.cached[part][:count].sum()) if counts_cache else 0)
+        return new * (self.image - self.tail(learner))
+
+    def predicting(self, learner: Learner) -> float:
+        """For an image that is not cached."""
+        return self.image
+
+    def solving(self, learner: Learner, labelled: int, pool: int) -> float:
+        """For a head that is solved at once."""
+        return (labelled + pool) * (_SOLVING_IMAGE + _SOLVING_CLASS * len(learner.classes)) + labelled * _SOLVING_LABEL
 
     def tail(self, learner: Learner) -> float:
         """To predict an image from the trunk's output."""
@@ -80,7 +93,14 @@ class MeasuredSpeeds(Speeds):
         if (key, part, view) not in self._cached:
             self._cached[key, part, view] = backbone.cache.view(*view).holds(self._hashes[part])
         new = count - int(self._cached[key, part, view][:count].sum())
-        return new and new * self._once((key, "trunk"), lambda: self._each(backbone, backbone.trunk, self._patience))
+        return new and new * self._trunk(learner)
+
+    def predicting(self, learner: Learner) -> float:
+        return self._trunk(learner) + self.tail(learner)
+
+    def _trunk(self, learner: Learner) -> float:
+        backbone = learner.backbone
+        return self._once((_network(learner), "trunk"), lambda: self._each(backbone, backbone.trunk, self._patience))
 
     def tail(self, learner: Learner) -> float:
         backbone = learner.backbone
@@ -111,13 +131,7 @@ class MeasuredSpeeds(Speeds):
 
     @cached_property
     def _hashes(self) -> dict[Part, np.ndarray]:
-        """Of the pixels of each part's images in the order of their use, or 0 for one that is not decoded yet."""
-        stored = self._listing.stored_hashes(self._side)
-        hashes: dict[Part, np.ndarray] = {
-            "labelled": stored[0],
-            "pool": stored[1],
-            "scored": np.concatenate(stored[2:]),
-        }
+        hashes = hashes_by_part(self._listing, self._side)
         return {part: values * np.uint64(self._count_cache) for part, values in hashes.items()}
 
     def _once(self, key: Hashable, measure: Callable[[], Any]) -> Any:
@@ -148,6 +162,12 @@ class MeasuredSpeeds(Speeds):
 
         sizes = [value for value in settings.method_settings.model_dump().values() if type(value) is int]
         return self._once((_network(learner), settings.method, settings.run.passes, *sizes), measure)
+
+
+def hashes_by_part(listing: Listing, side: int) -> dict[Part, np.ndarray]:
+    """Of the pixels of each part's images in the order of their use, or 0 for one that is not decoded yet."""
+    stored = listing.stored_hashes(side)
+    return {"labelled": stored[0], "pool": stored[1], "scored": np.concatenate(stored[2:])}
 
 
 def _network(learner: Learner) -> Hashable:

@@ -11,10 +11,11 @@ from fewlabel.data.images import Images
 from fewlabel.recipes.adapted import AdaptedToPool, Teacher
 from fewlabel.recipes.base import Fitted, Job, Predict, Recipe, training_jobs
 from fewlabel.recipes.learner import STARTING_SAMPLE, Learner, UsedPool
+from fewlabel.recipes.solved_head import SolvedHead
 
 
 class TeacherStudent(AdaptedToPool):
-    """The probes have their full length here, and together they are the teacher."""
+    """On a pretrained backbone, the teacher is a solved head. Otherwise it is the probes, at their full length."""
 
     probe_title = "Training the teacher"
 
@@ -33,16 +34,20 @@ class TeacherStudent(AdaptedToPool):
         fitted = teach(learner, labelled, taught, unseen, lambda images: teacher(images) + shift, checkpoint, title)
         return replace(fitted, pool=used)
 
+    def examine(self, labelled: Images, pool: Images, checkpoint: Path | None) -> tuple[UsedPool, Teacher | None]:
+        if (head := self.stand_in(len(labelled))) is self:
+            return super().examine(labelled, pool, checkpoint)
+        fitted = head.fit(labelled, pool)
+        even, mix = fitted.model.as_balanced(), np.log(label_shares(labelled.labels, len(self.learner.classes)))
+        return replace(fitted.pool, temperature=1.0), lambda images: even.logits(images) + mix
+
     def jobs(self, labelled: int, pool: int) -> list[Job]:
         if not pool:
             return training_jobs(self.learner, labelled)
-        (probe, count), apart = self.probes(labelled), _apart(pool)
-        labelling = [Predict(probe, "pool", pool)] * count
-        return [
-            *self.examining_jobs(labelled, pool),
-            *labelling,
-            *teaching_jobs(self.learner, labelled, pool - apart, apart),
-        ]
+        (probe, count), head, apart = self.probes(labelled), self.stand_in(labelled), _apart(pool)
+        teacher = head.jobs(labelled, pool) if head is not self else self.examining_jobs(labelled, pool)
+        labelling = [Predict(probe, "pool", pool)] * (count if head is self else 1)
+        return [*teacher, *labelling, *teaching_jobs(self.learner, labelled, pool - apart, apart)]
 
     def examines(self, pool: int) -> bool:
         return pool > 0
@@ -52,7 +57,7 @@ class TeacherStudent(AdaptedToPool):
 
     def stand_in(self, labelled: int) -> Recipe:
         head = self.learner.head(labelled)
-        return self if head is self.learner else AdaptedToPool(head)
+        return self if head is self.learner else SolvedHead(head)
 
 
 def teach(

@@ -16,7 +16,8 @@ from fewlabel.data.images import Images
 from fewlabel.data.listing import Listing
 from fewlabel.errors import FewlabelError
 from fewlabel.model.classifier import Model
-from fewlabel.recipes.auto import announce, make_plan
+from fewlabel.recipes.announcing import announce
+from fewlabel.recipes.auto import make_plan
 from fewlabel.recipes.base import Job, Predict, Recipe
 from fewlabel.recipes.learner import UsedPool
 from fewlabel.recipes.speeds import seconds_for

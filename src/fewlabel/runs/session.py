@@ -13,7 +13,8 @@ from fewlabel.data.checks.inventory import inventory
 from fewlabel.data.listing import Data, Listing
 from fewlabel.data.readers.tables import write_table
 from fewlabel.errors import FewlabelError
-from fewlabel.recipes.auto import announce, make_plan
+from fewlabel.recipes.announcing import announce
+from fewlabel.recipes.auto import make_plan
 from fewlabel.runs.folder import RunFolder
 from fewlabel.runs.request import Request
 from fewlabel.runs.run import Run, Verb

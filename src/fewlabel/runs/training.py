@@ -9,10 +9,12 @@ from fewlabel.analysis.calibration import fit_temperature
 from fewlabel.analysis.shares import label_shares
 from fewlabel.data.findings import Exclusion
 from fewlabel.data.listing import Data, Listing
+from fewlabel.errors import FewlabelError
 from fewlabel.model.classifier import Model
 from fewlabel.model.storage import load_model, save_model
 from fewlabel.recipes.base import Fitted, Job, Predict, Recipe
 from fewlabel.recipes.cross_validation import CrossValidation, HeldOut
+from fewlabel.runs.advice import add_advice, advice_jobs
 from fewlabel.runs.folder import FORMAT
 from fewlabel.runs.result import Result, Split
 from fewlabel.runs.run import Run
@@ -40,7 +42,7 @@ class Training:
         settings, counts = recipe.learner.settings, listing.counts
         pool, checked = min(settings.run.pool_limit, counts.pool), _checked(recipe, counts.labelled)
         jobs = [*grouping_jobs(recipe.learner, counts, pool), *recipe.jobs(counts.labelled, pool)]
-        jobs += CrossValidation(checked).jobs(counts.labelled, pool)
+        jobs += [*CrossValidation(checked).jobs(counts.labelled, pool), *advice_jobs(recipe, listing)]
         return jobs + concluding_jobs(recipe, listing, _differs_from_baseline(recipe, pool > 0))
 
     def carry_out(self, run: Run) -> Result:
@@ -48,6 +50,8 @@ class Training:
 
 
 def train_model(run: Run) -> Trained:
+    if not len(run.data.labelled) and not len(run.pool):
+        raise FewlabelError("No usable image is left to learn from: all are copies, blank or unreadable.")
     fitted = run.recipe.fit(run.data.labelled, run.pool, run.folder.checkpoint("model"))
     return calibrated(run, fitted, _hold_out(run, _checked(run.recipe, len(run.data.labelled)), "model"), fitted.shares)
 
@@ -72,7 +76,10 @@ def conclude(run: Run, trained: Trained) -> tuple[Result, Model | None]:
         model = load_model(folder.path, settings.run.device, settings.own).with_cache(run.recipe.learner.backbone.cache)
     scored = _score(model, data, trained.held, fitted.shares)
     compared, baseline = _baseline(run, fitted, scored) if settings.run.baseline and scored else ({}, None)
-    outline = settings.run.model_dump(include=_OUTLINE)  # with no paths, since a report may be sent to anyone
+    shown = (
+        _OUTLINE - settings.idle_keys | ({"beside", "beside_size"} if settings.run.beside else set()) | {"name_prior"}
+    )
+    outline = settings.run.model_dump(include=shown)  # with no paths, since a report may be sent to anyone
     result: Result = {
         "format": FORMAT,
         "classes": data.classes,
@@ -84,22 +91,24 @@ def conclude(run: Run, trained: Trained) -> tuple[Result, Model | None]:
             "test": len(data.test),
             "excluded": len(data.excluded) + len(fitted.pool.left_out),
         },
-        "plan": outline | {key: PurePath(outline[key]).name for key in ("method", "backbone")},
+        "plan": outline
+        | {key: PurePath(outline[key]).name for key in ("method", "backbone", "beside") if key in outline},
         "findings": [*data.findings, *fitted.pool.findings],
         "history": fitted.history.points,
     }
+    if fitted.shares is not None:
+        result["class_shares"] = fitted.shares.tolist()
     add_scores(result, scored, compared, folder.path)
     if trained.held and _by_stand_in(run):
         result["estimate"]["by"] = "teacher"
         result["verdict"] += [_BY_TEACHER] * (not len(data.test) and not len(data.validation))
     if baseline:
         result.setdefault("baseline", {})["history"] = baseline.history.points
-    if fitted.shares is not None:
-        result["class_shares"] = fitted.shares.tolist()
-    if fitted.history.pseudo_labels.any():
-        result["pseudo_labels"] = fitted.history.pseudo_labels.round().long().tolist()
+    if fitted.pseudo_labels.any():
+        result["pseudo_labels"] = fitted.pseudo_labels.tolist()
     screened = [Exclusion(key, "pool", reason) for key, reason in fitted.pool.left_out.items()]
     replace(data, excluded=[*data.excluded, *screened]).write_excluded(folder.path / "excluded.csv")
+    add_advice(result, run, model)
     return result, baseline.model if baseline else None
 
 
@@ -116,8 +125,11 @@ def concluding_jobs(recipe: Recipe, listing: Listing, differs_from_baseline: boo
 
 
 def _baseline(run: Run, fitted: Fitted, scored: dict[Split, Scored]) -> tuple[dict[Split, Scored], Fitted | None]:
-    """From people's labels alone. If the model used no more than those, it is its own baseline."""
+    """From people's labels alone, or else from the class names. A model that used no more is its own baseline."""
     data, given = run.data, run.data.labelled[run.data.labelled.label_sources != "model"]
+    if not len(data.labelled):
+        named = calibrated(run, run.recipe.learner.names_only(run.pool), None, None).fitted
+        return _score(named.model, data, None, None), named
     if not len(given):
         return {}, None
     if not _differs_from_baseline(run.recipe, len(fitted.pool.images) > 0) and fitted.labels_used == len(given):
@@ -164,7 +176,7 @@ def _temperature(held: HeldOut, shares: np.ndarray | None) -> float:
 
 
 def _estimate(held: HeldOut, shares: np.ndarray | None) -> Scored:
-    return Scored.of_logits(held.images, held.logits, _temperature(held, shares), _weights(held, shares))
+    return Scored.of_logits(held.images, held.logits, _temperature(held, shares), _weights(held, shares), held.balanced)
 
 
 def _score(model: Model, data: Data, held: HeldOut | None, shares: np.ndarray | None) -> dict[Split, Scored]:

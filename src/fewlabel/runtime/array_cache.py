@@ -11,10 +11,18 @@ from fewlabel.runtime.files import cache_folder, replacing
 
 def remembered(name: str, work_out: Callable[[], np.ndarray], part: str = "checks") -> np.ndarray:
     """``work_out()``, or what it gave before. ``name`` must change whenever its result could."""
-    path = cache_folder(part) / f"{name}.npy"
-    with suppress(OSError, ValueError, EOFError):
-        return np.load(path, allow_pickle=False)
-    result = work_out()
-    with suppress(FewlabelError), replacing(path) as temporary:  # a full disk costs only time
-        np.save(temporary, result)
+    if (result := recalled(name, part)) is None:
+        remember(name, result := work_out(), part)
     return result
+
+
+def recalled(name: str, part: str = "checks") -> np.ndarray | None:
+    with suppress(OSError, ValueError, EOFError):
+        return np.load(cache_folder(part) / f"{name}.npy", allow_pickle=False)
+    return None
+
+
+def remember(name: str, array: np.ndarray, part: str = "checks") -> None:
+    """A full disk costs only time."""
+    with suppress(FewlabelError), replacing(cache_folder(part) / f"{name}.npy") as temporary:
+        np.save(temporary, array)

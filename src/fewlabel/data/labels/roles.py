@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from fewlabel.data.catalogue import Catalogue, Pack
+from fewlabel.data.catalogue import HAS_SUBJECT, Catalogue, Pack
 from fewlabel.data.findings import Finding, Ledger
 from fewlabel.data.labels.answers import (
     IS_ANSWER,
@@ -93,7 +93,7 @@ def describe(found: Catalogue) -> str:
     if classes := labelled["label"].n_unique():
         share = "" if len(labelled) == len(rows) else f"{labelled['key'].n_unique():,} labelled "
         facts.append(share + counted(classes, "in {n} class{|es}"))
-    if subjects := rows["subject"].drop_nulls().n_unique():
+    if subjects := rows.filter(HAS_SUBJECT)["subject"].n_unique():
         facts.append(counted(subjects, "of {n} subject{|s}"))
     splits = ", ".join(f"{name} {count:,}" for name, count in sorted(rows["split"].drop_nulls().value_counts().rows()))
     return f"{found.form}: {', '.join(facts)}" + (f" ({splits})" if splits else "")
@@ -226,7 +226,7 @@ def refuse_short_classes(counts: dict[str, int], wanted: int, kind: str) -> None
 
 def _check_settings_apply(opened: list[Catalogue], settings: DataSettings) -> None:
     """A setting that fits none of the sources is a slip of the pen, and must not pass in silence."""
-    if settings.subject is not None and all(found.rows["subject"].is_null().all() for found in opened):
+    if settings.subject is not None and all(found.rows.filter(HAS_SUBJECT).is_empty() for found in opened):
         kind = "matches no file name" if name_patterns.is_pattern(settings.subject) else "is not a column of any table"
         raise FewlabelError(f"--subject '{settings.subject}' {kind}. A pattern looks like {command('{subject}_*')}.")
     if settings.name_pattern is not None and not any("file name" in found.form for found in opened):
