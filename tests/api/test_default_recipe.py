@@ -13,9 +13,9 @@ from fewlabel.cli import app
 pytestmark = pytest.mark.usefixtures("stand_ins")
 
 
-def train(folder, classes, pool):
-    """Ten labels and ``pool`` unlabelled pictures of each class. Gives the result and the saved settings."""
-    labelled = write_pictures(folder / "labelled", classes, 10)
+def train(folder, classes, pool, labels=10):
+    """``labels`` labelled and ``pool`` unlabelled pictures of each class. Gives the result and the saved settings."""
+    labelled = write_pictures(folder / "labelled", classes, labels)
     unlabelled = write_pictures(folder / "pool", classes, pool, seed=1, loose=True)
     result = fewlabel.train(labelled, unlabelled=unlabelled, out=folder / "run")
     return result, tomllib.loads((folder / "run" / "settings.toml").read_text(encoding="utf-8"))
@@ -34,15 +34,15 @@ def repeat(folder, monkeypatch):
     return [{file.name: file.read_bytes() for file in (folder / run / "model").iterdir()} for run in ("run", "again")]
 
 
-def test_faces_get_a_tuned_student_that_starts_from_the_class_names(tmp_path, monkeypatch):
-    result, settings = train(tmp_path, EXPRESSIONS, 170)
+def test_faces_with_many_labels_get_a_tuned_student_that_is_itself_cross_validated(tmp_path, monkeypatch):
+    result, settings = train(tmp_path, EXPRESSIONS, 170, labels=100)
     plan = result["plan"]
     assert (plan["method"], plan["name_prior"], settings["face_prompts"]) == ("noisy-student", True, True)
     assert plan["tune"] == ("last:4" if plan["device"] == "cpu" else "all")
     assert plan["backbone"] in CLIPS
     assert (settings["screen_pool"], settings["estimate_shares"]) == (True, True)
     assert result["counts"]["unlabelled_used"] > 450
-    assert (result["estimate"]["by"], result["estimate"]["count"]) == ("teacher", 30)
+    assert (result["estimate"].get("by"), result["estimate"]["count"]) == (None, 60)
     assert min(result["estimate"]["accuracy"], result["baseline"]["estimate"]["accuracy"]) > 0.85
     assert result["class_shares"] == pytest.approx([1 / 3] * 3, abs=0.1)
     assert accuracy(tmp_path / "run", EXPRESSIONS) > 0.85
@@ -50,11 +50,11 @@ def test_faces_get_a_tuned_student_that_starts_from_the_class_names(tmp_path, mo
     assert first == again
 
 
-def test_other_images_get_a_self_trained_head_on_dinov2(tmp_path, monkeypatch):
+def test_other_images_get_a_solved_head_on_clip_beside_dinov2(tmp_path, monkeypatch):
     result, settings = train(tmp_path, FRUITS, 170)
     plan = result["plan"]
-    assert (plan["method"], plan["tune"], plan["name_prior"]) == ("self-training", "head", False)
-    assert plan["backbone"] in DINOS
+    assert (plan["method"], plan["tune"], plan["name_prior"]) == ("transductive", "head", True)
+    assert (plan["backbone"] in CLIPS, plan["beside"] in DINOS) == (True, True)
     assert (settings["screen_pool"], settings["estimate_shares"], settings["inner_layers"]) == (True, True, 0)
     assert result["counts"]["unlabelled_used"] > 450
     assert (result["estimate"].get("by"), result["estimate"]["count"]) == (None, 30)
@@ -64,11 +64,11 @@ def test_other_images_get_a_self_trained_head_on_dinov2(tmp_path, monkeypatch):
     assert first == again
 
 
-def test_faces_with_a_small_pool_get_a_head_whose_labels_overrule_misleading_names(tmp_path):
+def test_faces_with_few_labels_get_a_head_whose_labels_overrule_misleading_names(tmp_path):
     swapped = dict(zip(["sad", "angry", "happy"], EXPRESSIONS.values(), strict=True))
     result, settings = train(tmp_path, swapped, 20)
     plan = result["plan"]
-    assert (plan["method"], plan["tune"], plan["name_prior"]) == ("self-training", "head", True)
+    assert (plan["method"], plan["tune"], plan["name_prior"]) == ("transductive", "head", True)
     assert (plan["backbone"] in CLIPS, settings["inner_layers"]) == (True, 2)
     assert accuracy(tmp_path / "run", swapped) > 0.85
 

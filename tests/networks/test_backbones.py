@@ -138,7 +138,9 @@ def test_an_absent_device_is_refused():
         find_engine("cuda:99")
 
 
-@pytest.mark.parametrize("names", [["happy", "sad"], ["cat", "dog"], ["maple_tree", "oak_tree"], ["ox", "yak"]])
+@pytest.mark.parametrize(
+    "names", [["happy", "sad"], ["cat", "dog"], ["maple_tree", "oak_tree"], ["ox", "yak"], ["shirt", "t-shirt"]]
+)
 def test_words_say_something(names):
     assert names_say_something(names)
 

@@ -2,9 +2,11 @@
 
 import pytest
 from shapes import shapes
-from stand_ins import CLIPS, DINOS, EXPRESSIONS, FRUITS, pictures
+from stand_ins import CLIPS, DINOS, EXPRESSIONS, FRUITS, pictures, write_pictures
 
+import fewlabel
 from fewlabel import FewlabelError
+from fewlabel.networks import weights
 from fewlabel.recipes import auto
 from fewlabel.recipes.speeds import Speeds
 from fewlabel.runs.request import make_request
@@ -37,7 +39,7 @@ def test_a_small_job_ends_sooner(monkeypatch):
 
 
 def test_behind_a_slow_trunk_the_pool_is_cut_before_the_steps(monkeypatch):
-    made = plan(monkeypatch, step=0.001, trunk=0.5, tune="head", minutes=3)
+    made = plan(monkeypatch, step=0.001, trunk=0.5, tune="head", method="self-training", minutes=3)
     assert 200 < made.settings.run.pool_limit < 360
     assert made.settings.run.steps == 400
     assert made.seconds <= 180
@@ -72,10 +74,14 @@ def test_an_unknown_recipe_is_refused():
         make_request({"labelled": "somewhere", "recipe": "best"})
 
 
-def chosen(monkeypatch, classes=EXPRESSIONS, pool=200, image=0.002, **options):
+def chosen(monkeypatch, classes=EXPRESSIONS, pool=200, image=0.002, labels=10, **options):
     """The plan of ``auto``, on a machine that takes ``image`` seconds for one with the fastest backbone."""
     monkeypatch.setattr(auto, "image_seconds", lambda *_: image)
-    sources = {"labelled": pictures(classes, 10), "unlabelled": pictures(classes, pool, 1)[0], "labels_per_class": None}
+    sources = {
+        "labelled": pictures(classes, labels),
+        "unlabelled": pictures(classes, pool, 1)[0],
+        "labels_per_class": None,
+    }
     return plan(monkeypatch, **sources | {"backbone": None, "device": "cpu", "dtype": "float32"} | options).settings.run
 
 
@@ -83,22 +89,50 @@ def chosen(monkeypatch, classes=EXPRESSIONS, pool=200, image=0.002, **options):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({}, (CLIPS[1], 192, "last:4")),
-        ({"image": 0.008}, (CLIPS[1], 160, "last:4")),
-        ({"image": 0.085}, (CLIPS[0], 128, "last:4")),
-        ({"image": 0.5}, (CLIPS[0], 128, "head")),
-        ({"pool": 100}, (CLIPS[1], 192, "head")),
-        ({"classes": FRUITS}, (DINOS[1], 224, "head")),
-        ({"classes": FRUITS, "name_prior": True}, (CLIPS[1], 192, "head")),
-        ({"tune": "head"}, (CLIPS[1], 192, "head")),
-        ({"ridge": 0.3}, (CLIPS[1], 192, "head")),
-        ({"steps": 5}, (CLIPS[0], 128, "head")),
-        ({"backbone": CLIPS[0]}, (CLIPS[0], 160, "last:4")),
+        ({}, (CLIPS[2], 168, "", "transductive")),
+        ({"image": 0.011}, (CLIPS[2], 140, "", "transductive")),
+        ({"image": 0.085}, (CLIPS[1], 160, "", "transductive")),
+        ({"image": 0.9}, (CLIPS[0], 128, "", "transductive")),
+        ({"labels": 100, "image": 0.001}, (CLIPS[2], 168, "", "noisy-student")),
+        ({"labels": 100, "image": 0.011}, (CLIPS[2], 140, "", "transductive")),
+        ({"labels": 100, "image": 0.001, "pool": 100}, (CLIPS[2], 168, "", "transductive")),
+        ({"labels": 100, "image": 0.001, "tune": "head"}, (CLIPS[2], 168, "", "transductive")),
+        ({"labels": 100, "backbone": CLIPS[0]}, (CLIPS[0], 160, "", "noisy-student")),
+        ({"classes": FRUITS}, (CLIPS[2], 224, DINOS[1], "transductive")),
+        ({"classes": FRUITS, "image": 0.1}, (CLIPS[0], 224, DINOS[0], "transductive")),
+        ({"classes": FRUITS, "image": 0.9}, (CLIPS[0], 160, "", "transductive")),
+        ({"classes": FRUITS, "image": 0.9, "name_prior": False}, (DINOS[0], 112, "", "transductive")),
+        ({"classes": FRUITS, "method": "fixmatch"}, (DINOS[1], 224, "", "fixmatch")),
+        ({"unlabelled": None}, (CLIPS[2], 168, "", "linear")),
+        ({"steps": 5}, (CLIPS[0], 128, "", "self-training")),
     ],
 )
-def test_auto_tunes_faces_where_time_and_pool_allow(monkeypatch, options, expected):
+def test_auto_takes_the_strongest_backbone_that_fits_and_tunes_it_only_with_many_labels(monkeypatch, options, expected):
     run = chosen(monkeypatch, **options)
-    assert (run.backbone, run.size, run.tune) == expected
+    assert (run.backbone, run.size, run.beside, run.method) == expected
+
+
+@pytest.mark.usefixtures("stand_ins")
+def test_a_later_round_keeps_the_backbone_that_has_read_the_pool(monkeypatch, tmp_path):
+    monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path / "cache"))
+    labelled, pool = write_pictures(tmp_path / "labelled", EXPRESSIONS, 3), tmp_path / "pool"
+    sources = {"labelled": labelled, "unlabelled": write_pictures(pool, EXPRESSIONS, 30, 1, loose=True), "image": 0.9}
+    assert chosen(monkeypatch, **sources).backbone == CLIPS[0]
+    monkeypatch.setattr(auto, "image_seconds", lambda *_: 0.001)
+    first = fewlabel.train(labelled, unlabelled=pool, device="cpu", dtype="float32", out=tmp_path / "run")["plan"]
+    later = chosen(monkeypatch, **sources)
+    assert (later.backbone, later.size) == (first["backbone"], first["size"]) == (CLIPS[2], 168)
+
+
+@pytest.mark.usefixtures("stand_ins")
+def test_a_backbone_that_cannot_be_downloaded_gives_way_to_one_that_is_here(monkeypatch, capsys):
+    found = weights.try_to_load_from_cache
+    monkeypatch.setattr(weights, "try_to_load_from_cache", lambda *file: None if "large" in file[0] else found(*file))
+    monkeypatch.setattr(weights, "hf_hub_download", lambda *_: (_ for _ in ()).throw(ConnectionError("no network")))
+    assert chosen(monkeypatch).backbone == CLIPS[1]
+    said = capsys.readouterr().err
+    assert "1,711 MB to download" in said
+    assert "a weaker one that is on this machine" in said
 
 
 @pytest.mark.usefixtures("stand_ins")

@@ -49,6 +49,7 @@ class Candidate(NamedTuple):
     """It gains so little that it is only worth having with this many times the least time."""
     beside: "Candidate | None" = None
     tunable: bool = True
+    """False where the same time is better spent on a larger input."""
 
     @property
     def parts(self) -> list["Candidate"]:
@@ -102,9 +103,9 @@ FOR_FACES = (
     Candidate(CLIP_B32, 128, 1.0),
     Candidate(CLIP_B32, 160, 1.55),
     Candidate(CLIP_B16, 160, 5.8),
-    Candidate(CLIP_L14, 112, 12.5),
+    Candidate(CLIP_L14, 112, 12.5, tunable=False),
     Candidate(CLIP_L14, 140, 19.5),
-    Candidate(CLIP_L14, 168, 28.5),
+    Candidate(CLIP_L14, 168, 28.5, spare=1.5),
 )
 FOR_OTHERS = (
     Candidate(DINO_S, 112, 1.3),
