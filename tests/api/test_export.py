@@ -84,10 +84,11 @@ def test_the_documented_example_takes_a_picture_of_any_size(folder, monkeypatch)
     Image.fromarray(shapes(1, seed=3)[0][2]).resize((70, 45), Image.Resampling.BICUBIC).save("face.png")
     page = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
     names = {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
     expected = fewlabel.predict("run", "face.png")
     assert names["label"] == expected[0]["label"]
     assert names["probabilities"] == pytest.approx(table(expected), abs=0.02)
+    assert (names["strangeness"] > 0).tolist() == [bool(expected[0]["problem"])]
 
 
 def test_a_file_that_disagrees_with_the_model_is_not_written(folder, tmp_path, monkeypatch):

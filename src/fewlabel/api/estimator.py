@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from fewlabel.model.classifier import Model
 
 
-class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class Classifier(ClassifierMixin, BaseEstimator):
     """A scikit-learn classifier of images, in which the label ``-1`` means unlabelled.
 
     It takes every setting of ``train``, and prints nothing unless it is ``verbose``. Once fitted it has ``classes_``,
@@ -69,7 +69,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         given = [*labels[known].tolist(), *([] if named is None or isinstance(named, str) else named)]
         value_of = dict(zip(_names(given), given, strict=True))
 
-        settings = {"baseline": False} | self.get_params(deep=False)
+        settings: dict[str, Any] = {"baseline": False} | self.get_params(deep=False)
         del settings["balanced"], settings["verbose"]
         if taken := settings.keys() & {"out", "labelled", "unlabelled"}:
             raise FewlabelError(f"A Classifier takes no {min(taken)}. Give fit all images, with -1 for no label.")

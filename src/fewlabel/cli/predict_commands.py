@@ -33,7 +33,8 @@ def predict(
     keywords = o.keywords(locals())
     if len(images) > 1 and (folder := next((name for name in images if Path(name).is_dir()), None)):
         raise fewlabel.FewlabelError(f"Name either several files or one folder. {folder} is a folder.")
-    fewlabel.predict(**keywords | {"images": images if len(images) > 1 else images[0]})
+    keywords["images"] = images if len(images) > 1 else images[0]
+    fewlabel.predict(**keywords)
 
 
 def export(

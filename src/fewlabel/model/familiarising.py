@@ -92,7 +92,7 @@ def _subspace(features: Tensor, known: np.ndarray, groups: np.ndarray) -> tuple[
     doubtful = _doubtful(features.numpy(), known, groups)
     folds = _folds(groups, _FOLDS if len(groups) >= _MANY else 2 * _FOLDS)
     fitted = [~doubtful & (folds != fold) for fold in range(folds.max() + 1)]
-    rank = min(_MOST_RANK, features.shape[1] // 3, min(map(np.count_nonzero, fitted)) // 3)
+    rank = min(_MOST_RANK, features.shape[1] // 3, min(int(rows.sum()) for rows in fitted) // 3)
     measured = np.empty((len(features), 3))
     for fold, rows in enumerate(fitted):
         measured[folds == fold] = Subspace.of(features[rows], rank)(None, features[folds == fold])

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from xxhash import xxh3_64
 
-from fewlabel.data.catalogue import Pack
+from fewlabel.data.catalogue import Pack, fetch
 from fewlabel.data.inputs import Chunk, Inputs
 from fewlabel.data.pixels.pictures import Unreadable, resized, to_pixels
 from fewlabel.data.pixels.pixel_ranges import PixelRanges
@@ -20,10 +20,8 @@ from fewlabel.model.outputs import as_images
 class _Frame(Inputs):
     """One picture, which needs no threads to decode it."""
 
-    picture: np.ndarray
-
     def chunks(self, count: int) -> Iterator[Chunk]:
-        pixels = resized(self.picture[None], self.side)
+        pixels = resized(np.asarray(fetch(self.keys[0], self.packs))[None], self.side)
         pixels = pixels if pixels.ndim == 4 else np.stack([pixels] * 3, 3)
         yield Chunk(self.keys, [""], None, as_images(pixels, self.keys), 1)
 
@@ -46,4 +44,4 @@ def open_frame(source: Any, side: int, faces: bool) -> Inputs | None:
     digest.update(picture.data)
     name = f"{IN_MEMORY}{digest.hexdigest()}"
     fields: Any = [f"{name}#0"], [], side, faces, {name: Pack(name, 0, 1, lambda _: picture)}, PixelRanges()
-    return Inputs(*fields) if faces else _Frame(*fields, picture=picture)
+    return Inputs(*fields) if faces else _Frame(*fields)
