@@ -30,7 +30,7 @@ def not_scored(labels: int) -> str:
         return "The model was not scored: there is no test set, and no label was held out."
     return (
         "The model was not scored: it knows the classes by their names alone, and without labels nothing says how "
-        "often it is right. Its confidences are unchecked too."
+        "often it is right, or whether its confidences can be trusted."
     )
 
 

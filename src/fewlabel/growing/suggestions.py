@@ -20,6 +20,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.growing.samples import draw_sample
 from fewlabel.growing.task import Task
 from fewlabel.model.classifier import Model
+from fewlabel.model.grey import in_grey
 from fewlabel.runs.folder import read_result
 from fewlabel.runs.reopen import PASS_AGAIN, reopen
 from fewlabel.runtime.progress import duration, listed, say
@@ -122,7 +123,8 @@ def _unanswered(task: Task, answered: Container[str]) -> Images:
 def _classified(model: Model, pool: Images, least: int, seconds: float) -> tuple[Images, np.ndarray]:
     """As many images as the model can read in this time, with their probabilities. A head reads cached ones at once."""
     end = time.monotonic() + seconds
-    cached = model.cache.view().holds(pool.hashes) if model.cache else np.zeros(len(pool), bool)
+    hashes = (in_grey(pool) if model.card.grey else pool).hashes
+    cached = model.cache.view().holds(hashes) if model.cache else np.zeros(len(pool), bool)
     order, done = np.argsort(~cached, kind="stable"), int(cached.sum()) * model.network.head_only
     parts, block = [model.probabilities(pool[order[:done]])], model.trunk.batch
     if done < len(pool) and np.isfinite(seconds):

@@ -49,6 +49,8 @@ def summary_lines(result: Result, run: Path) -> list[str]:
         lines.append(f"The report shows the surest and least sure images of {which}. Look at them first.")
     if step := result.get("next"):
         lines += [f"Next: {step['reason']}", f"  {next_command(step, run)}"]
+        if step["command"][1] == "suggest":
+            lines.append(f"Or label the whole pool in your browser: {command('fewlabel', 'label', run)}")
     return lines + growth_lines(result, run)
 
 
