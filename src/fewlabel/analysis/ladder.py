@@ -8,7 +8,7 @@ Rungs are tested from the top, and the first that does not pass ends the climb, 
 Everything here is arrays in the ranking's order. It knows nothing of images, files or ways of asking.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -171,15 +171,20 @@ def fitted_doubts(
     """Each guess's chance of being wrong: these ``log_odds``, shifted and scaled as far as the answers demand."""
     centre = log_odds.mean()
     inputs = np.column_stack([np.ones(len(log_odds)), log_odds - centre])
-    prior, firmness = np.array([centre, 1]), 1 / np.square(looseness)
-    known, wrong = inputs[verdicts != OPEN], verdicts[verdicts != OPEN] == WRONG
+    known = verdicts != OPEN
+    return special.expit(inputs @ doubt_weights(inputs[known], verdicts[known] == WRONG, (centre, 1), looseness))
+
+
+def doubt_weights(known: np.ndarray, wrong: np.ndarray, prior: Sequence[float], looseness: Sequence[float]) -> np.ndarray:
+    """A logistic regression of ``wrong`` on the rows of ``known``, with a normal prior on each weight."""
+    firmness = 1 / np.square(looseness)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         odds, pull = known @ weights, firmness * (weights - prior)
         value = (np.logaddexp(0, odds) - wrong * odds).sum() + pull @ (weights - prior) / 2
         return value, (special.expit(odds) - wrong) @ known + pull
 
-    return special.expit(inputs @ optimize.minimize(loss, prior, jac=True, method="L-BFGS-B").x)
+    return optimize.minimize(loss, np.array(prior, float), jac=True, method="L-BFGS-B").x
 
 
 def _distinct(places: np.ndarray) -> np.ndarray:

@@ -12,8 +12,8 @@ from fewlabel.labelling import teaching
 from fewlabel.labelling.situation import Attempt, Beliefs, Course, Situation, Standing
 from fewlabel.labelling.views import Goal, Offer
 
-_CAUTION = 1.15  # times the errors that are expected: a check that began too early costs more than a page too many
-_RESTART = 0.6  # another attempt must need less than this share of the answers, since the forecast flatters it
+_CAUTION = 1.1  # times the errors that are expected: a check that began too early costs more than a page too many
+_RESTART = 0.5  # of its own check: what another attempt must be expected to save
 _MOST, _WITHIN_REACH = 0.5, 0.3  # of the images, by hand
 _LOWER = (0.99, 0.98, 0.97, 0.95, 0.93, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.5)
 
@@ -44,14 +44,14 @@ def steer(situation: Situation, beliefs: Beliefs, shown: Standing) -> Course:
     if shown.met or (situation.complete and not situation.open.any()):
         return Course("finished", expected=0, offer=None if shown.met else _shown_instead(shown))
     rows = np.flatnonzero(situation.open & beliefs.read)
-    doubts = situation.calibrated(beliefs.doubts[rows])
+    doubts = situation.doubts(beliefs, rows)
     left, allowed = int(situation.open.sum()), _allowed(situation)
     can_tell = beliefs.informed and len(rows) > 0 and len(situation.lessons.rows) >= teaching.FIRST_LESSONS
     to_teach, to_check = forecast(situation, doubts, allowed) if can_tell else (max(left - max(allowed, 0), 0), 0)
     expected = to_teach + to_check
 
     going_on = _going_on(situation, beliefs, shown) if situation.complete else None
-    if going_on and _RESTART * (going_on.expected or 0) <= expected:
+    if going_on and (going_on.expected or 0) <= expected + max(_RESTART * to_check, teaching.PAGE):
         return going_on
     may_begin = situation.complete and beliefs.informed and len(rows) == left
     if may_begin and (left <= allowed or (to_check and to_teach < teaching.PAGE / 2)):
@@ -105,7 +105,7 @@ def _going_on(situation: Situation, beliefs: Beliefs, shown: Standing) -> Course
     rest = np.flatnonzero(uncovered)
     if audit.shows(verdicts, allowed := _allowed(situation, len(rest))):
         return Course("teaching", teaching.lessons(situation, beliefs, rest), len(rest))
-    doubts = situation.calibrated(1 - beliefs.chances(attempt.labels, attempt.rows))
+    doubts = situation.doubts(beliefs, attempt.rows, attempt.labels)
     questions = attempt.rows[audit.next_questions(verdicts, allowed, doubts)]
     return Course("checking", questions, len(questions) + len(rest))
 

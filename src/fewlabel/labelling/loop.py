@@ -5,6 +5,8 @@ reads the images and another thinks after every change. Without it, ``page`` doe
 always lead to the same questions.
 """
 
+import os
+import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -36,6 +38,7 @@ _FIRST_GRID = 96  # images that are read before it, since the names are centred 
 _GROWTH = 1.4  # of the images that are read, before the model looks at them all again
 _PATIENCE, _LONG_PATIENCE = 0.15, 10.0  # seconds that a page waits for the model to learn, and that a search waits
 _RETRY_SECONDS = 10.0
+_NICENESS = {"reading": 10, "learning": 2}  # the person comes first
 _MOST_ITEMS = 10_000
 _CHANGED_LOOK = 12  # of 255. Saving a picture again, or another decoder, changes its miniature by less.
 
@@ -251,10 +254,11 @@ class Loop:
             if not 1 < len(places) < len(self.classes):
                 raise FewlabelError("Merge at least two classes, and leave at least one other.")
             name, said = classes.new_name(into, [*{*self.classes} - {*names}]), self.consequence("merge")
+            description = self._descriptions().get(into, "")
             with self._closing_attempts(keep=True):
                 for old in names[1:]:
                     self._store.edit_class(self.classes.index(old), old, "", self.classes.index(names[0]))
-                self._store.edit_class(self.classes.index(names[0]), name, "")
+                self._store.edit_class(self.classes.index(names[0]), name, description)
             return said
 
     # Beginning and ending
@@ -451,6 +455,8 @@ class Loop:
 
     def _persist(self, name: str, work: Any) -> None:
         """A full disk or a lost network may pass, so a thread that fails says why and tries again."""
+        if sys.platform == "linux":  # where this is for one thread, and for those that it starts
+            os.nice(_NICENESS[name])
         while not self._stopped.is_set():
             try:
                 with naming_memory():

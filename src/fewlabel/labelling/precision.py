@@ -38,7 +38,7 @@ def steer(situation: Situation, beliefs: Beliefs, shown: Standing) -> Course:
     if not (rankings and situation.complete and beliefs.informed):
         if not can_tell and (situation.budget is None or _may_teach(situation) or not beliefs.informed):
             return Course("teaching", teaching.lessons(situation, beliefs, rows))
-        doubts = np.where(beliefs.guesses[rows] >= 0, situation.calibrated(beliefs.doubts[rows]), 1)
+        doubts = np.where(beliefs.guesses[rows] >= 0, situation.doubts(beliefs, rows), 1)
         to_teach, to_check = _forecast(situation, doubts)
         if to_teach or not situation.complete:
             return Course("teaching", teaching.lessons(situation, beliefs, rows), to_teach + to_check)
@@ -69,10 +69,9 @@ def _rankings(situation: Situation) -> list[tuple[Attempt, Ranking]]:
 
 
 def _check(situation: Situation, beliefs: Beliefs, rankings: list[Ranking]) -> Check:
-    """An answered image takes part with the guess that it had before, which is what the check calibrates on."""
-    lessons, nothing = situation.lessons.recent(), np.full(len(situation.pool), NONE)
-    labels, confidence = np.where(situation.open, beliefs.guesses, NONE), 1 - beliefs.doubts.astype(float)
-    labels[lessons.rows], confidence[lessons.rows] = lessons.guesses, 1 - lessons.doubts
+    nothing = np.full(len(situation.pool), NONE)
+    labels = np.where(situation.open, beliefs.guesses, NONE)
+    confidence = 1 - situation.doubts(beliefs, np.arange(len(labels))) - 1e-3 * beliefs.doubts  # which breaks ties
     scores = np.where(labels >= 0, confidence, -np.inf)
     guesses = Guesses(situation.keys, labels, scores, confidence, np.zeros((len(labels), 0)), nothing, nothing)
     check = Check("", situation.classes, situation.goal.level, guesses, situation.answers, situation.answers != NONE)

@@ -8,13 +8,14 @@ import numpy as np
 from scipy import special
 
 from fewlabel.analysis.audit import GONE, Audit
-from fewlabel.analysis.ladder import OPEN, Ladder, fitted_doubts
+from fewlabel.analysis.ladder import OPEN, Ladder, doubt_weights
 from fewlabel.annotation.check import IS_OTHER, NONE, verdicts_of
 from fewlabel.labelling.views import Goal, Offer, Phase
 
 LEAST_DOUBT = 0.002
 _RECENT = 250  # lessons, or a third of all if that is more. Older ones tested a model that knew much less.
-_LOOSENESS = (1.0, 0.25)
+_SLOPE = 0.95  # of the true log odds of an error, over the model's, with up to ten classes
+_LOOSENESS = (0.3, 0.15)
 
 
 class Lessons(NamedTuple):
@@ -51,7 +52,7 @@ class Beliefs:
 
     @cached_property
     def doubts(self) -> np.ndarray:
-        return (1 - self.probabilities.max(1)).clip(1e-5, 1 - 1e-5)
+        return (1 - self.probabilities.max(1))
 
     def chances(self, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """That these ``rows`` have these ``labels``, each a class or ``other``."""
@@ -109,13 +110,20 @@ class Situation:
     def taught(self) -> int:
         return int(np.count_nonzero(self.answers != NONE))
 
-    def calibrated(self, doubts: np.ndarray) -> np.ndarray:
-        """The model's ``doubts``, shifted and scaled as far as the lessons demand."""
-        lessons = self.lessons.recent()
-        verdicts = np.r_[verdicts_of(lessons.guesses, self.answers[lessons.rows]), np.full(len(doubts), OPEN)]
-        log_odds = special.logit(np.r_[lessons.doubts, doubts].clip(1e-5, 1 - 1e-5))
-        fitted = fitted_doubts(log_odds, verdicts, _LOOSENESS)[len(lessons.rows) :] if len(doubts) else doubts
-        return fitted.clip(LEAST_DOUBT, 1 - LEAST_DOUBT)
+    def doubts(self, beliefs: Beliefs, rows: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
+        """The chance that these rows' ``labels``, by default their guesses, are wrong.
+
+        The model is too sure of itself, and the more so the more classes it has. The lessons show how far.
+        """
+
+        def inputs(doubts: np.ndarray) -> np.ndarray:
+            return np.column_stack([np.ones(len(doubts)), special.logit(doubts.astype(float).clip(1e-6, 1 - 1e-6))])
+
+        lessons, labels = self.lessons.recent(), beliefs.guesses[rows] if labels is None else labels
+        prior = 0.0, _SLOPE * (10 / max(len(self.classes), 10)) ** 0.25
+        weights = doubt_weights(inputs(lessons.doubts), lessons.guesses != self.answers[lessons.rows], prior, _LOOSENESS)
+        doubts = special.expit(inputs(1 - beliefs.chances(labels, rows)) @ weights)
+        return doubts.clip(LEAST_DOUBT, 1 - LEAST_DOUBT)
 
 
 @dataclass(frozen=True)

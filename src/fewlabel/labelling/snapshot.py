@@ -34,7 +34,7 @@ class Snapshot:
         situation, rows = self.situation, np.flatnonzero(self.situation.open & self.beliefs.read)
         if not situation.pool.any() or (situation.open.any() and not (len(rows) and len(situation.lessons.rows))):
             return None
-        doubts = situation.calibrated(1 - self.beliefs.chances(self.guesses[rows], rows))
+        doubts = situation.doubts(self.beliefs, rows, self.guesses[rows])
         unclear = np.count_nonzero(situation.pool & (situation.answers == IS_UNCLEAR))
         return float(1 - (doubts.sum() * situation.open.sum() / max(len(rows), 1) + unclear) / situation.pool.sum())
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fewlabel.analysis.audit import draw_weights
 from fewlabel.analysis.coverage_sampling import pick_covering
 from fewlabel.labelling.head import spread
 from fewlabel.labelling.situation import Beliefs, Situation
@@ -15,7 +14,7 @@ FIRST_LESSONS = 2 * PAGE
 _SURVEY = 24  # every so many questions, one is drawn by chance, which finds the errors that the model is sure of
 _TWIN = 0.9  # images that are more alike than this teach the same
 _CANDIDATES = 2000
-_PACE, _HEAD_START = 0.25, 100
+_PACE, _HEAD_START = 0.35, 100
 
 
 def page_size(taught: int) -> int:
@@ -39,11 +38,11 @@ def lessons(situation: Situation, beliefs: Beliefs, rows: np.ndarray) -> np.ndar
         known = beliefs.points[spread(np.flatnonzero(beliefs.read & ~situation.open), _CANDIDATES)]
         known = np.r_[known, np.zeros((1, known.shape[1]), known.dtype)]
         return rows[pick_covering(beliefs.points[rows], known, np.ones(len(rows)), count)]
+    doubts = situation.doubts(beliefs, rows)
     second, first = np.partition(beliefs.probabilities[rows], -2, axis=1)[:, -2:].T
     unsure = rows[np.argsort(first - second + 0.1 * rng.random(len(rows)))[: 2 * count]]
     twins = np.tril(beliefs.points[unsure] @ beliefs.points[unsure].T > _TWIN, -1).any(1)
     unsure = unsure[np.argsort(twins, kind="stable")]
-    waits = rng.exponential(size=len(rows)) / draw_weights(beliefs.doubts[rows], 1 - situation.goal.level)
-    survey = rows[np.argsort(waits)[: count // _SURVEY]]
+    survey = rows[np.argsort(rng.exponential(size=len(rows)) / doubts)[: count // _SURVEY]]
     mixed = np.insert(unsure, (_SURVEY - 1) * np.arange(1, len(survey) + 1), survey)
     return mixed[np.sort(np.unique(mixed, return_index=True)[1])][:count]
