@@ -13,6 +13,7 @@ from fewlabel.labelling.situation import Attempt, Beliefs, Course, Situation, St
 from fewlabel.labelling.views import Goal, Offer
 
 _SHOWABLE = 0.55  # of the errors that are allowed: a few hundred answers show no more than that
+_SAFE = 0.3  # of them, in the first rung
 _FOR_TEACHING = 0.4  # of a limited number of questions, at most
 _CLIMB = 1.5  # the answers for all rungs, over those for the last
 
@@ -48,7 +49,7 @@ def steer(situation: Situation, beliefs: Beliefs, shown: Standing) -> Course:
     check.reconsider(situation.budget, informed=not covered)
     if len(check.rankings) > len(rankings):
         new = check.rankings[-1]
-        attempt = Attempt(check.attempts, new.rows, new.labels, new.ladder, np.zeros(len(new.rows), bool))
+        attempt = Attempt(check.attempts, new.rows, new.labels, _from_higher_up(new.ladder), np.zeros(len(new.rows), bool))
         return Course("checking", attempt=attempt)
     outlook, offer = check.outlook(situation.budget), None
     if not outlook.size and (reach := check.within_reach()):
@@ -76,6 +77,12 @@ def _check(situation: Situation, beliefs: Beliefs, rankings: list[Ranking]) -> C
     guesses = Guesses(situation.keys, labels, scores, confidence, np.zeros((len(labels), 0)), nothing, nothing)
     check = Check("", situation.classes, situation.goal.level, guesses, situation.answers, situation.answers != NONE)
     return replace(check, attempts=situation.tried, rankings=list(rankings))
+
+
+def _from_higher_up(ladder: Ladder) -> Ladder:
+    """Each rung costs answers, and doubts that lessons have tested show which can safely be left out."""
+    safe = np.count_nonzero(ladder.doubts.cumsum() <= _SAFE * (1 - ladder.precision) * np.arange(1, len(ladder.doubts) + 1))
+    return replace(ladder, rungs=ladder.rungs[max(np.searchsorted(ladder.rungs, safe) - 1, 0) :])
 
 
 def _may_teach(situation: Situation) -> int:
