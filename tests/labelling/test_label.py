@@ -51,9 +51,11 @@ def test_every_image_ends_with_a_label_and_the_table_says_who_made_it(photos, tm
 @pytest.mark.usefixtures("stand_ins")
 def test_the_names_alone_give_every_image_a_guess(photos, tmp_path):
     folder, out = write_pictures(tmp_path / "fruit", FRUITS, 20, loose=True), tmp_path / "out"
-    result = label(folder, classes=list(FRUITS), answer=photos, questions=0, out=out)
+    result = label(
+        folder, classes=["lime", "olive", "b"], descriptions={"b": "blueberry"}, answer=photos, questions=0, out=out
+    )
     rows = photos.table()
-    assert np.mean([rows[f"0-{n}.png"]["suggested"] == list(FRUITS)[n % 3] for n in range(60)]) > 0.9
+    assert np.mean([rows[f"0-{n}.png"]["suggested"] == ["b", "lime", "olive"][n % 3] for n in range(60)]) > 0.9
     assert not any(row["label"] for row in rows.values())
     assert (result["accuracy"]["guarantee"], result["finished"]) == ("none", False)
 

@@ -175,7 +175,9 @@ def fitted_doubts(
     return special.expit(inputs @ doubt_weights(inputs[known], verdicts[known] == WRONG, (centre, 1), looseness))
 
 
-def doubt_weights(known: np.ndarray, wrong: np.ndarray, prior: Sequence[float], looseness: Sequence[float]) -> np.ndarray:
+def doubt_weights(
+    known: np.ndarray, wrong: np.ndarray, prior: Sequence[float], looseness: Sequence[float]
+) -> np.ndarray:
     """A logistic regression of ``wrong`` on the rows of ``known``, with a normal prior on each weight."""
     firmness = 1 / np.square(looseness)
 

@@ -26,6 +26,7 @@ _SHRINKAGE, _SHRINKAGE_WHEN_FEW = 0.4, 0.5
 _FIRST_CONFIDENCE = 0.7
 _SCALE_DOUBT = 0.7  # the standard deviation of the logarithm of the two weights, before any label
 _BIAS_DOUBT = 0.3
+_TRUST = 0.25  # both weights, where the labels cannot tell
 _FLOOR = 0.1  # of an even share. Without it, a class that the model misses would never be predicted again.
 
 
@@ -61,15 +62,22 @@ def solve(
     ridge: float = RIDGE,
     steps: int = STEPS,
     axes: np.ndarray | None = None,
+    hardest: bool = False,
 ) -> Head:
     """``features`` are standardised, in float32, and ``labels`` is -1 for the pool's images.
 
     ``named`` has the centred zero-shot logits of each image, with zeros for a class that has no usable name. Without
     ``shares``, those of the pool are estimated. ``steps`` limits the rounds, and the regression's iterations.
+
+    ``hardest`` says that the labels were asked for where the model was least sure. They then show the borders between
+    the classes, but say little of the names, of how sure to be, or of the classes' mix.
     """
     known, classes = labels >= 0, named.shape[1]
     given = _Given(features[known], labels[known], classes, ridge * features.shape[1], steps)
-    names, all_believed = believed_names(named[known], given.labels, named.any(0))
+    if hardest:
+        given.mix, names, all_believed = 0 * given.mix, np.diag(named.any(0)).astype(np.float32), bool(named.any())
+    else:
+        names, all_believed = believed_names(named[known], given.labels, named.any(0))
     names = _NAME_WEIGHT * names
     by_names, gaussians = named @ names, _Gaussians(features, known, principal_axes(features) if axes is None else axes)
 
@@ -85,10 +93,11 @@ def solve(
         by_clusters, weights, bias = gaussians.fit(soft)
         logits = by_names + by_clusters
 
-    of_names, of_clusters = given.scales(by_names[known], by_clusters[known])
+    of_names, of_clusters = (_TRUST, _TRUST) if hardest else given.scales(by_names[known], by_clusters[known])
     logits = of_names * by_names + of_clusters * by_clusters
     more_weights, more_bias = given.correction(logits[known])
-    if shares is None and not known.all() and given.has_every_class:  # they show a class that draws others' images
+    if shares is None and not known.all() and given.has_every_class and not hardest:
+        # The labels show a class that draws others' images.
         mix = estimate_mix(logits[~known] + given.mix, logits[known] + given.mix, given.labels).shares
     return Head(of_names * names, of_clusters * weights + more_weights, of_clusters * bias + more_bias, mix)
 

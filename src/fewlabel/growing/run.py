@@ -82,7 +82,10 @@ class Growing:
         if not len(task.pool):
             raise FewlabelError("No usable unlabelled image is left to label: all are copies, blank or unreadable.")
         if not len(task.labelled):
-            raise FewlabelError("A model made all of these labels. Growing needs labels that a person gave.")
+            raise FewlabelError(
+                f"{'A model made all of these labels. ' * bool(len(run.data.labelled))}Growing needs labels that a "
+                "person gave. To start without any, use fewlabel label."
+            )
         run = replace(run, data=replace(run.data, labelled=task.labelled, pool=task.pool))
         (earlier, attempts), sample = _earlier_check(run, task), find_sample(task)
         trained, outcome = self._judged(run, task, sample, attempt_risk(attempts + 1))

@@ -1,7 +1,7 @@
 """The frozen backbone of a sitting: choosing it, reading the images with it, and making it a model at the end."""
 
 import time
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,20 +11,23 @@ import torch
 from fewlabel.data.catalogue import fetch
 from fewlabel.data.pixels.decoding import Decoded, decode
 from fewlabel.data.pixels.pictures import Unreadable, size_of
+from fewlabel.errors import FewlabelError
 from fewlabel.labelling.collection import Collection
 from fewlabel.labelling.head import in_blocks, spread
 from fewlabel.labelling.settings import LabelSettings
 from fewlabel.labelling.store import Seen
 from fewlabel.model.card import REMEMBERED, Card
 from fewlabel.model.classifier import Model
+from fewlabel.model.familiarising import familiarised_by_features
 from fewlabel.networks.backbones import describe
 from fewlabel.networks.text_prior import names_say_something
 from fewlabel.networks.trunk import as_batch
 from fewlabel.recipes.backbone import Backbone
-from fewlabel.recipes.candidates import FOR_FACES
+from fewlabel.recipes.candidates import FOR_FACES, FOR_NAMED
 from fewlabel.recipes.learner import FACE_INNER_LAYERS
 from fewlabel.recipes.options import Options
 
+_FOR_FACES, _FOR_OTHERS = FOR_FACES[2], FOR_NAMED[2]  # the strongest that give the first grid within seconds
 _CHUNK = 32
 _SAVE_SECONDS = 20.0  # the most reading that a kill loses
 _USUAL_SIDE = 224
@@ -48,28 +51,31 @@ class Features:
             self.plan, self._backbone = plan, self._load(plan)
         else:
             self.plan, self._backbone = self._choose(order)
+        self._grey = True
         self.values = np.zeros((len(collection.keys), self._backbone.width), np.float16)
 
     @property
     def parts(self) -> list[slice]:
         """The columns of each backbone."""
-        return [slice(None)]
+        zero_shot = self._backbone.zero_shot
+        if zero_shot is None or not self.plan.get("beside"):
+            return [slice(None)]
+        return [slice(zero_shot.width), slice(zero_shot.width, None)]
 
     def _choose(self, order: np.ndarray) -> tuple[dict[str, Any], Backbone]:
         settings, faces = self._settings, self._collection.settings.faces
         natural = _USUAL_SIDE if faces else self._natural_side(order)
 
         def planned(values: dict[str, Any], faces: bool) -> tuple[dict[str, Any], Backbone]:
-            size = describe(values["backbone"], settings.size or values.get("size"), natural).size
+            values = values | settings.model_dump(include={"size", "beside", "beside_size"}, exclude_none=True)
+            size = describe(values["backbone"], values.get("size"), natural).size
             plan = values | {"size": size, "side": max(4, min(natural, size)), "face_prompts": faces}
             return plan, self._load(plan)
 
-        for_faces = {"backbone": FOR_FACES[2].backbone, "size": FOR_FACES[2].size, "inner_layers": FACE_INNER_LAYERS}
-        for_others = {"backbone": FOR_FACES[0].backbone, "size": 224}
         named = settings.backbone != "auto"
-        plan, backbone = planned(
-            {"backbone": settings.backbone} if named else for_faces if faces else for_others, faces
-        )
+        for_faces = _FOR_FACES.values | ({} if settings.beside else {"inner_layers": FACE_INNER_LAYERS})
+        values = {"backbone": settings.backbone} if named else for_faces if faces else _FOR_OTHERS.values
+        plan, backbone = planned(values, faces)
         if faces or backbone.zero_shot is None:
             return plan, backbone
         first = self._decoded(order[: _CHUNK // 2], plan["side"])
@@ -88,7 +94,14 @@ class Features:
 
     def _load(self, plan: dict[str, Any]) -> Backbone:
         values = plan | {"tune": "head", "device": self._settings.device, "dtype": self._settings.dtype}
-        return Backbone(Options(values=values).settings({}), describe(plan["backbone"], plan["size"], plan["side"]))
+        architecture = describe(plan["backbone"], plan["size"], plan["side"])
+        try:
+            full = Options(values=values).settings({})
+            if full.run.beside:
+                architecture = architecture.with_beside(describe(full.run.beside, full.run.beside_size, plan["side"]))
+            return Backbone(full, architecture)
+        except FewlabelError as error:  # whose advice is for training
+            raise FewlabelError(str(error).replace("--tune scratch", "--backbone tiny")) from error
 
     def _decoded(self, rows: np.ndarray, side: int) -> Decoded:
         collection = self._collection
@@ -111,13 +124,14 @@ class Features:
         hashes = np.array([seen[row].hash for row in same.tolist()], np.uint64)
         if (held := cached.holds(hashes)).any():
             self.values[same[held]] = cached.read(hashes[held])
+        self._grey &= _are_grey(seen[row] for row in same[held].tolist())
         yield Batch(same[held], {}, {})
 
         rest, unsaved, last_save = order[~np.isin(order, same[held])], dict[int, int](), time.monotonic()
 
         def save() -> None:
             if unsaved:
-                cached._save(np.array(list(unsaved), np.uint64), self.values[list(unsaved.values())])
+                cached.save(np.array(list(unsaved), np.uint64), self.values[list(unsaved.values())])
                 unsaved.clear()
 
         step = trunk.batch * -(-_CHUNK // trunk.batch)
@@ -136,11 +150,10 @@ class Features:
                     last_save = time.monotonic()
                 looks = decoded.thumbnails.reshape(len(rows), 4, 4, 4, 4, 3).mean((2, 4)).astype(np.uint8)
                 facts = zip(stamps[rows].tolist(), decoded.hashes.tolist(), map(bytes, looks), strict=True)
-                yield Batch(
-                    rows[fine],
-                    {row: problem for row, problem in zip(rows.tolist(), decoded.problems, strict=True) if problem},
-                    {row: Seen(*fact) for row, fact, ok in zip(rows.tolist(), facts, fine, strict=True) if ok},
-                )
+                now = {row: Seen(*fact) for row, fact, ok in zip(rows.tolist(), facts, fine, strict=True) if ok}
+                self._grey &= _are_grey(now.values())
+                problems = zip(rows.tolist(), decoded.problems, strict=True)
+                yield Batch(rows[fine], {row: problem for row, problem in problems if problem}, now)
         finally:
             save()
 
@@ -149,10 +162,14 @@ class Features:
     ) -> np.ndarray | None:
         """Centred on the images that are ``read``. None if the backbone or the names say nothing."""
         zero_shot = self._backbone.zero_shot
-        if zero_shot is None or len(classes) < 2 or not names_say_something(classes):
+        telling = np.array([names_say_something([descriptions.get(name, name)]) for name in classes])
+        names = [name for name, tells in zip(classes, telling, strict=True) if tells]
+        if zero_shot is None or len(names) < 2 or not names_say_something([descriptions.get(n, n) for n in names]):
             return None
-        sample = torch.from_numpy(self.values[spread(np.flatnonzero(read), 2000)])
-        weights = zero_shot.weights(classes, sample, self.plan["face_prompts"]).numpy()
+        sample = torch.from_numpy(self.values[spread(np.flatnonzero(read), 2000)]).float()
+        found = zero_shot.weights(names, sample, self.plan["face_prompts"], descriptions).numpy()
+        weights = np.zeros((len(classes), found.shape[1]), np.float32)
+        weights[telling] = found
         logits = self.mapped(lambda values: values[:, : weights.shape[1]].astype(np.float32) @ weights.T, read)
         return logits - logits[read].mean(0)
 
@@ -164,7 +181,7 @@ class Features:
         return whole
 
     @torch.no_grad()
-    def model(self, classes: list[str], rows: np.ndarray, probabilities: np.ndarray) -> Model:
+    def model(self, classes: list[str], rows: np.ndarray, probabilities: np.ndarray, labelled: np.ndarray) -> Model:
         """A linear head that gives these rows these probabilities, which are all but linear in the features."""
         backbone, data = self._backbone, self._collection.settings
         network = backbone.network(len(classes), 0)
@@ -173,10 +190,8 @@ class Features:
         inputs, logits = network.prepare(features).cpu().numpy(), np.log(probabilities + 1e-30)
         logits -= logits.mean(1, keepdims=True)
         scatter = (inputs.T @ inputs).astype(float) + _RIDGE * len(inputs) * np.eye(backbone.width)
-        network.classifier.weight.copy_(torch.from_numpy(np.linalg.solve(scatter, inputs.T @ logits).T))
-        network.classifier.bias.fill_(1)
-        gain = network.classify(torch.zeros_like(features[:1]))[0].cpu()
-        network.classifier.bias.copy_(torch.from_numpy(logits.mean(0)) / gain)
+        weights = np.linalg.solve(scatter, inputs.T @ logits).T
+        network.become_linear(torch.from_numpy(weights), torch.from_numpy(logits.mean(0)))
         reading = data.model_dump(mode="json", include=set(REMEMBERED), exclude_defaults=True)
         card = Card(
             classes=classes,
@@ -188,4 +203,11 @@ class Features:
             width=backbone.width,
             precision=backbone.trunk.engine.precision,
         )
-        return Model(card, backbone.trunk, network)
+        shares = probabilities.mean(0, dtype=float) + 1 / len(rows)
+        model = Model(card, backbone.trunk, network).with_balancing(-np.log(shares * len(classes)))
+        some = np.union1d(spread(np.flatnonzero(labelled), 1000), spread(np.arange(len(rows)), 1000))
+        return familiarised_by_features(model, self.values[rows[some]], labelled[some], self._grey)
+
+
+def _are_grey(images: Iterable[Seen]) -> bool:
+    return all(image.look[0::3] == image.look[1::3] == image.look[2::3] for image in images)

@@ -103,11 +103,13 @@ class Outputs:
     def _write_model(self, features: Features) -> list[str]:
         """``other`` is one of its classes, if it has been taught that."""
         beliefs, names = self.snapshot.beliefs, self.snapshot.situation.classes
-        rows = spread(np.flatnonzero(beliefs.read))
+        labelled = beliefs.read & (self.snapshot.situation.answers >= 0)
+        rows = np.union1d(spread(np.flatnonzero(beliefs.read)), spread(np.flatnonzero(labelled)))
         classes = names + [OTHER] * bool(beliefs.probabilities[rows, -1].any())
         if beliefs.informed:
             save_model(
-                features.model(classes, rows, beliefs.probabilities[rows, : len(classes)]), self.folder / "model"
+                features.model(classes, rows, beliefs.probabilities[rows, : len(classes)], labelled[rows]),
+                self.folder / "model",
             )
         return classes
 

@@ -13,7 +13,7 @@ from fewlabel.labelling.situation import Attempt, Beliefs, Course, Situation, St
 from fewlabel.labelling.views import Goal, Offer
 
 _SHOWABLE = 0.55  # of the errors that are allowed: a few hundred answers show no more than that
-_SAFE = 0.3  # of them, in the first rung
+_SAFE = 0.15  # of them, in the first rung
 _FOR_TEACHING = 0.4  # of a limited number of questions, at most
 _CLIMB = 1.5  # the answers for all rungs, over those for the last
 
@@ -49,7 +49,9 @@ def steer(situation: Situation, beliefs: Beliefs, shown: Standing) -> Course:
     check.reconsider(situation.budget, informed=not covered)
     if len(check.rankings) > len(rankings):
         new = check.rankings[-1]
-        attempt = Attempt(check.attempts, new.rows, new.labels, _from_higher_up(new.ladder), np.zeros(len(new.rows), bool))
+        attempt = Attempt(
+            check.attempts, new.rows, new.labels, _from_higher_up(new.ladder), np.zeros(len(new.rows), bool)
+        )
         return Course("checking", attempt=attempt)
     outlook, offer = check.outlook(situation.budget), None
     if not outlook.size and (reach := check.within_reach()):
@@ -81,7 +83,9 @@ def _check(situation: Situation, beliefs: Beliefs, rankings: list[Ranking]) -> C
 
 def _from_higher_up(ladder: Ladder) -> Ladder:
     """Each rung costs answers, and doubts that lessons have tested show which can safely be left out."""
-    safe = np.count_nonzero(ladder.doubts.cumsum() <= _SAFE * (1 - ladder.precision) * np.arange(1, len(ladder.doubts) + 1))
+    safe = np.count_nonzero(
+        ladder.doubts.cumsum() <= _SAFE * (1 - ladder.precision) * np.arange(1, len(ladder.doubts) + 1)
+    )
     return replace(ladder, rungs=ladder.rungs[max(np.searchsorted(ladder.rungs, safe) - 1, 0) :])
 
 

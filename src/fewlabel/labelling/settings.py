@@ -18,7 +18,7 @@ READING = frozenset(
 )
 """The data settings that apply. The others draw labels, or guard a test set."""
 
-FIXED = ("faces", "fps", "pixel_range", "backbone", "size")
+FIXED = ("faces", "fps", "pixel_range", "backbone", "size", "beside", "beside_size")
 """These decide what the person and the model see, so a folder keeps the values that it began with."""
 
 
@@ -31,6 +31,8 @@ class LabelSettings(BaseModel):
     seed: int = Field(0, ge=0, description="Varies which images are asked about to teach.")
     backbone: str = Field("auto", description="A timm name, a folder of timm weights, or one of ours.")
     size: int | None = Field(None, ge=8, le=1024, description="The side of the backbone's input.")
+    beside: str | None = Field(None, description="A second backbone, whose features join those of CLIP.")
+    beside_size: int | None = Field(None, ge=8, le=1024, description="The side of its input.")
     device: str = Field("auto", description="cpu, cuda, cuda:N or mps.")
     dtype: Literal["auto", "float32", "bfloat16", "float16", "int8"] = "auto"
 

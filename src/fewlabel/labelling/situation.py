@@ -52,7 +52,7 @@ class Beliefs:
 
     @cached_property
     def doubts(self) -> np.ndarray:
-        return (1 - self.probabilities.max(1))
+        return 1 - self.probabilities.max(1)
 
     def chances(self, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """That these ``rows`` have these ``labels``, each a class or ``other``."""
@@ -121,7 +121,9 @@ class Situation:
 
         lessons, labels = self.lessons.recent(), beliefs.guesses[rows] if labels is None else labels
         prior = 0.0, _SLOPE * (10 / max(len(self.classes), 10)) ** 0.25
-        weights = doubt_weights(inputs(lessons.doubts), lessons.guesses != self.answers[lessons.rows], prior, _LOOSENESS)
+        weights = doubt_weights(
+            inputs(lessons.doubts), lessons.guesses != self.answers[lessons.rows], prior, _LOOSENESS
+        )
         doubts = special.expit(inputs(1 - beliefs.chances(labels, rows)) @ weights)
         return doubts.clip(LEAST_DOUBT, 1 - LEAST_DOUBT)
 

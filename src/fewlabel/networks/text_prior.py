@@ -72,6 +72,11 @@ class ZeroShot:
         with safe_open(file, "pt") as weights:
             self._projection = weights.get_tensor("visual.proj").float()
 
+    @property
+    def width(self) -> int:
+        """Of the image tower's features."""
+        return len(self._projection)
+
     @staticmethod
     def can_read(file: Path) -> bool:
         """Whether the file holds both of open_clip's plain towers."""
