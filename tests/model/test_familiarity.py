@@ -112,13 +112,13 @@ def test_blank_images_are_familiar_where_they_are_a_class(model):
     assert flagged(model, as_images(BLANK[1:2])) == 0
 
 
-@pytest.mark.parametrize("gated", [False, True])
-def test_a_saved_and_an_exported_model_flag_alike_and_keep_their_guess(model, tmp_path, monkeypatch, gated):
+@pytest.mark.parametrize("tune", ["head", "last:1", "scratch"])
+def test_a_saved_and_an_exported_model_flag_alike_and_keep_their_guess(model, tmp_path, monkeypatch, tune):
     pytest.importorskip("onnxscript")
     monkeypatch.setattr(familiarising, "_GATE_STEPS", range(1, 100))
-    model = trained(tmp_path / "run", tune="scratch", steps=40) if gated else model
+    model = model if tune == "head" else trained(tmp_path / "run", tune=tune, steps=40)
     save_model(familiarised(model, own(24, 1, True), own(200, 2), gate_steps=100), tmp_path / "model")
-    assert load_model(tmp_path / "model").card.flags == ("gate" if gated else "subspace")
+    assert load_model(tmp_path / "model").card.flags == ("gate" if tune == "scratch" else "subspace")
     fewlabel.export(tmp_path / "model", out=tmp_path / "model.onnx")
     images = np.concatenate([BLANK, FOREIGN.pixels(), shapes(100, 3)[0]])
     saved, exported = (fewlabel.predict(tmp_path / name, images) for name in ("model", "model.onnx"))

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from fewlabel.augment.views import Plain, View
 from fewlabel.data.images import Images
 from fewlabel.errors import FewlabelError, naming_memory
 from fewlabel.model.card import Card
-from fewlabel.model.familiarity import Familiarity
+from fewlabel.model.familiarity import Familiarity, cues
 from fewlabel.model.grey import in_grey
 from fewlabel.model.outputs import Outputs
 from fewlabel.networks.feature_cache import FeatureCache, trunk_outputs
@@ -24,6 +24,12 @@ from fewlabel.runtime import distributed
 
 _HEAD_BATCH = 64
 T = TypeVar("T")
+
+
+class _Batch(NamedTuple):
+    images: Images
+    trunk_output: Tensor
+    features: Tensor
 
 
 @dataclass(frozen=True)
@@ -59,13 +65,17 @@ class Model:
     @naming_memory()
     def logits(self, images: Images, view: View | None = None, number: int = 0) -> np.ndarray:
         """Uncalibrated logits ``[images, classes]``, of the plain images or of a numbered draw of a view."""
-        parts = self._shared_out(lambda _, features: self._classify(features), images, view or Plain(), number)
+        parts = self._shared_out(lambda batch: self._classify(batch.features), images, view or Plain(), number)
         return np.concatenate([np.empty((0, len(self.classes)), np.float32), *parts])
 
     def embeddings(self, images: Images) -> np.ndarray:
         """The features that the classifier reads."""
-        parts = self._shared_out(lambda _, features: features.cpu().numpy(), images, Plain(), 0)
+        parts = self._shared_out(lambda batch: batch.features.cpu().numpy(), images, Plain(), 0)
         return np.concatenate([np.empty((0, self.card.width), np.float32), *parts])
+
+    def cues(self, images: Images) -> np.ndarray:
+        """The features by which at least one image is found familiar or not."""
+        return np.concatenate(self._shared_out(lambda batch: self._cues(batch).cpu().numpy(), images, Plain(), 0))
 
     def with_temperature(self, temperature: float) -> "Model":
         return replace(self, card=self.card.model_copy(update={"temperature": temperature}))
@@ -97,23 +107,25 @@ class Model:
         tail = network.tail if network.head_only else self.trunk.for_inference(network.tail)
         return network if tail is network.tail else copy.deepcopy(network, {id(network.tail): tail}).eval()
 
-    def _shared_out(self, finish: Callable[[Images, Tensor], T], images: Images, view: View, number: int) -> list[T]:
+    def _shared_out(self, finish: Callable[[_Batch], T], images: Images, view: View, number: int) -> list[T]:
         """The finished batches in order. Each rank computes one stretch of the images, and all get everything."""
         team, images = distributed.current(), in_grey(images) if self.card.grey else images
         if team.size > 1 and self.cache and self.trunk.frozen:
             self.cache.view(view, number).fill(images)
         mine = images[len(images) * team.rank // team.size : len(images) * (team.rank + 1) // team.size]
         with distributed.alone(), torch.no_grad():
-            batches = [
-                finish(mine[place * self._batch : (place + 1) * self._batch], features)
-                for place, features in enumerate(self._features(mine, view, number))
-            ]
+            batches = [finish(batch) for batch in self._batches(mine, view, number)]
         return [batch for stretch in team.collect(batches) for batch in stretch]
 
-    def _outputs(self, images: Images, features: Tensor) -> Outputs:
+    def _cues(self, batch: _Batch) -> Tensor:
+        return cues(self.trunk, self.network, batch.trunk_output, batch.features)
+
+    def _outputs(self, batch: _Batch) -> Outputs:
+        images, _, features = batch
         strangeness = -torch.ones(len(images))
         if self.familiarity:
-            strangeness = self.familiarity(as_batch(images.pixels(), features.device).contiguous().float(), features)
+            pixels = as_batch(images.pixels(), features.device).contiguous().float()
+            strangeness = self.familiarity(pixels, self._cues(batch))
         return Outputs(self._calibrated(self._classify(features)), strangeness.cpu().numpy(), features.cpu().numpy())
 
     def _calibrated(self, logits: np.ndarray) -> np.ndarray:
@@ -128,8 +140,9 @@ class Model:
             )
         return logits + self.card.offsets
 
-    def _features(self, images: Images, view: View, number: int) -> Iterator[Tensor]:
+    def _batches(self, images: Images, view: View, number: int) -> Iterator[_Batch]:
         self.network.eval()
         network = self._for_inference
-        for output in trunk_outputs(self.trunk, self.cache, images, self._batch, view, number):
-            yield in_fixed_batches(lambda rows: network.features(network.prepare(rows)), output, self._batch)
+        for place, output in enumerate(trunk_outputs(self.trunk, self.cache, images, self._batch, view, number)):
+            features = in_fixed_batches(lambda rows: network.features(network.prepare(rows)), output, self._batch)
+            yield _Batch(images[place * self._batch : (place + 1) * self._batch], output, features)

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from fewlabel.model.card import Card
 from fewlabel.model.gate import Gate
 from fewlabel.networks.initialisation import seeded
+from fewlabel.networks.network import Network
+from fewlabel.networks.trunk import Trunk
 
 _MOST_OF_ONE = 0.5  # of a direction's variance, that one image may account for
 
@@ -72,9 +74,7 @@ class Familiarity(nn.Module):
     def to_hold(saved: Mapping[str, Tensor], card: Card) -> "Familiarity | None":
         """One of the shape that a model's saved weights have."""
         if (directions := saved.get("familiarity.measure.directions")) is not None:
-            return Familiarity(
-                Subspace(card.width, directions.shape[1]), [0.0] * len(saved.get("familiarity.limits", ()))
-            )
+            return Familiarity(Subspace(*directions.shape), [0.0] * len(saved.get("familiarity.limits", ())))
         if card.flags == "gate":
             return Familiarity(Gate(card.width), [0.0])
         return Familiarity(None) if card.flags else None
@@ -88,6 +88,13 @@ class Familiarity(nn.Module):
                 measured = torch.cat([measured, roughness(pixels)], 1)
             strangeness = (measured - self.limits).amax(1)
         return torch.where(contrast(pixels) < self.flat, strangeness.clamp(min=1), strangeness)
+
+
+def cues(trunk: Trunk, network: Network, trunk_output: Tensor, features: Tensor) -> Tensor:
+    """The features that are judged. A tuned tail has dropped much of what is foreign, so its mean input is added."""
+    if network.head_only or not trunk.frozen or trunk_output.ndim not in (3, 4):
+        return features
+    return torch.cat([features, trunk_output.float().mean(1 if trunk_output.ndim == 3 else (2, 3))], 1)
 
 
 def roughness(pixels: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from fewlabel.errors import FewlabelError
 from fewlabel.model.card import FORMAT
 from fewlabel.model.classifier import Model
-from fewlabel.model.familiarity import Familiarity
+from fewlabel.model.familiarity import Familiarity, cues
 from fewlabel.model.grey import luma
 from fewlabel.model.onnx_runtime import CARD_KEY, CLASSES_KEY, INNER, INPUT, OUTPUT, OnnxModel
 from fewlabel.model.outputs import made_up_images
@@ -49,7 +49,7 @@ class _PixelsToProbabilities(nn.Module):
         x = x if self.trunk.stages is None else self.trunk.stages(x)
         features = self.network.features(self.network.prepare(x))
         probabilities = ((self.network.classify(features) + self.offsets) / self.temperature).softmax(1)
-        return probabilities, self.familiarity(pixels, features), features
+        return probabilities, self.familiarity(pixels, cues(self.trunk, self.network, x, features)), features
 
 
 def export_onnx(model: Model, out: Path) -> float:
