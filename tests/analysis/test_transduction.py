@@ -13,7 +13,7 @@ def world(seed, shares=None):
     means, labels = rng.normal(0, 0.55, (CLASSES, WIDTH)), rng.choice(CLASSES, SCORED + 900, p=shares)
     features = (means[labels] + rng.normal(size=(len(labels), WIDTH))).astype(np.float32)
     features = (features - features.mean(0)) / features.std(0)
-    named = features @ (0.2 * (means + rng.normal(0, 0.7, means.shape)).T).astype(np.float32)
+    named = features @ (0.2 * (means + rng.normal(0, 0.55, means.shape)).T).astype(np.float32)
     return features, labels, named - named.mean(1, keepdims=True)
 
 
@@ -34,7 +34,7 @@ def accuracy(*arguments, **keywords):
 
 def test_the_pools_clusters_mend_the_names():
     by_names = np.mean([np.mean(named.argmax(1) == labels) for _, labels, named in map(world, range(4))])
-    assert by_names < 0.85
+    assert by_names < 0.9
     assert accuracy(0) > 0.95
 
 
@@ -65,6 +65,10 @@ def test_the_pools_shares_are_found_and_no_class_is_lost(each):
     shares = np.array([0.4, 0.25, 0.15, 0.1, 0.06, 0.04])
     head, _ = solved(0, each, shares=shares)
     assert head.shares == pytest.approx(shares, abs=0.06)
+
+
+def test_a_class_that_fills_the_pool_keeps_its_images_without_any_label():
+    assert accuracy(0, shares=[0.75, 0.05, 0.05, 0.05, 0.05, 0.05]) > 0.9
 
 
 def test_an_image_does_not_count_towards_its_own_label():

@@ -1,4 +1,4 @@
-"""The default recipe under a time budget, with real pretrained weights. The downloads come to 1.3 GB."""
+"""The default recipe under a time budget, with real pretrained weights. The downloads come to 1.0 GB."""
 
 from needs import missing
 from sklearn.datasets import load_digits

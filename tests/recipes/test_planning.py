@@ -89,21 +89,21 @@ def chosen(monkeypatch, classes=EXPRESSIONS, pool=200, image=0.002, labels=10, *
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({}, (CLIPS[2], 168, "", "transductive")),
-        ({"image": 0.011}, (CLIPS[2], 140, "", "transductive")),
+        ({}, (CLIPS[2], 224, "", "transductive")),
+        ({"image": 0.03}, (CLIPS[2], 140, "", "transductive")),
         ({"image": 0.085}, (CLIPS[1], 160, "", "transductive")),
         ({"image": 0.9}, (CLIPS[0], 128, "", "transductive")),
-        ({"labels": 100, "image": 0.001}, (CLIPS[2], 168, "", "noisy-student")),
-        ({"labels": 100, "image": 0.011}, (CLIPS[2], 140, "", "transductive")),
-        ({"labels": 100, "image": 0.001, "pool": 100}, (CLIPS[2], 168, "", "transductive")),
-        ({"labels": 100, "image": 0.001, "tune": "head"}, (CLIPS[2], 168, "", "transductive")),
+        ({"labels": 100, "image": 0.0001}, (CLIPS[2], 224, "", "noisy-student")),
+        ({"labels": 100, "image": 0.011}, (CLIPS[2], 196, "", "transductive")),
+        ({"labels": 100, "image": 0.0001, "pool": 100}, (CLIPS[2], 224, "", "transductive")),
+        ({"labels": 100, "image": 0.0001, "tune": "head"}, (CLIPS[2], 224, "", "transductive")),
         ({"labels": 100, "backbone": CLIPS[0]}, (CLIPS[0], 160, "", "noisy-student")),
         ({"classes": FRUITS}, (CLIPS[2], 224, DINOS[1], "transductive")),
         ({"classes": FRUITS, "image": 0.1}, (CLIPS[0], 224, DINOS[0], "transductive")),
         ({"classes": FRUITS, "image": 0.9}, (CLIPS[0], 160, "", "transductive")),
         ({"classes": FRUITS, "image": 0.9, "name_prior": False}, (DINOS[0], 112, "", "transductive")),
         ({"classes": FRUITS, "method": "fixmatch"}, (DINOS[1], 224, "", "fixmatch")),
-        ({"unlabelled": None}, (CLIPS[2], 168, "", "linear")),
+        ({"unlabelled": None}, (CLIPS[2], 224, "", "linear")),
         ({"steps": 5}, (CLIPS[0], 128, "", "self-training")),
     ],
 )
@@ -121,7 +121,7 @@ def test_a_later_round_keeps_the_backbone_that_has_read_the_pool(monkeypatch, tm
     monkeypatch.setattr(auto, "image_seconds", lambda *_: 0.001)
     first = fewlabel.train(labelled, unlabelled=pool, device="cpu", dtype="float32", out=tmp_path / "run")["plan"]
     later = chosen(monkeypatch, **sources)
-    assert (later.backbone, later.size) == (first["backbone"], first["size"]) == (CLIPS[2], 168)
+    assert (later.backbone, later.size) == (first["backbone"], first["size"]) == (CLIPS[2], 224)
 
 
 @pytest.mark.usefixtures("stand_ins")
@@ -136,7 +136,7 @@ def test_a_backbone_that_cannot_be_downloaded_gives_way_to_one_that_is_here(monk
 
 
 @pytest.mark.usefixtures("stand_ins")
-@pytest.mark.parametrize("option", [{"batch_size": 8}, {"layer_decay": 0.8}, {"learning_rate": 1e-4}, {"size": 96}])
+@pytest.mark.parametrize("option", [{"batch_size": 8}, {"layer_decay": 0.8}, {"learning_rate": 1e-4}])
 def test_an_option_adjusts_the_tuned_recipe(monkeypatch, option):
     run = chosen(monkeypatch, backbone="auto", **option)
     assert (run.method, run.tune, run.screen_pool) == ("noisy-student", "last:4", True)

@@ -1,6 +1,6 @@
 """A linear classifier on frozen features, from three kinds of evidence: class names, labels, and the pool's clusters.
 
-1. The labels say which class names can be believed.
+1. The names' logits are levelled, and the labels say which class names can be believed.
 2. Names and labels give each pool image a soft label. Gaussians with one shared covariance are fitted to those, and
    label the pool anew, for a few rounds. An image never counts towards its own label.
 3. The labels say how much the names and the Gaussians each count, and a ridge-penalised logistic regression corrects
@@ -21,6 +21,8 @@ RIDGE, STEPS = 0.4, 40
 _AXES, _AXES_SAMPLE = 256, 8192
 _NAME_WEIGHT = 1.5
 _ROUNDS, _ROUNDS_WITHOUT_NAMES = 6, 15  # labels alone take longer to spread
+_LEVELLING_ROUNDS = 10
+_LEVELLING_LABELS = 30  # from this many on, labels say more of the levels than the pool does
 _LABEL_WEIGHT = 4.0  # a labelled image counts as this many of the pool
 _SHRINKAGE, _SHRINKAGE_WHEN_FEW = 0.4, 0.5
 _FIRST_CONFIDENCE = 0.7
@@ -66,18 +68,19 @@ def solve(
 ) -> Head:
     """``features`` are standardised, in float32, and ``labels`` is -1 for the pool's images.
 
-    ``named`` has the centred zero-shot logits of each image, with zeros for a class that has no usable name. Without
+    ``named`` has the zero-shot logits of each image, with zeros for a class that has no usable name. Without
     ``shares``, those of the pool are estimated. ``steps`` limits the rounds, and the regression's iterations.
 
     ``hardest`` says that the labels were asked for where the model was least sure. They then show the borders between
     the classes, but say little of the names, of how sure to be, or of the classes' mix.
     """
-    known, classes = labels >= 0, named.shape[1]
-    given = _Given(features[known], labels[known], classes, ridge * features.shape[1], steps)
+    known, classes, has_name = labels >= 0, named.shape[1], named.any(0)
+    given = _Given(features[known], labels[known], classes, ridge * features.shape[1], steps, hardest)
+    usual, by_names_mix = _usual_levels(named, labels, given.has_every_class and not hardest)
+    named = named - usual
+    names, all_believed = believed_names(named[known], given.labels, has_name)
     if hardest:
-        given.mix, names, all_believed = 0 * given.mix, np.diag(named.any(0)).astype(np.float32), bool(named.any())
-    else:
-        names, all_believed = believed_names(named[known], given.labels, named.any(0))
+        names, all_believed = np.diag(has_name).astype(np.float32), bool(has_name.any())
     names = _NAME_WEIGHT * names
     by_names, gaussians = named @ names, _Gaussians(features, known, principal_axes(features) if axes is None else axes)
 
@@ -85,7 +88,8 @@ def solve(
     if not known.all():
         weights, bias = given.correction(by_names[known])
         logits = _sure_enough(by_names + features @ weights + bias, ~known)
-    mix = np.full(classes, 1 / classes) if shares is None else shares
+    first_mix = by_names_mix if 2 * np.count_nonzero(names.diagonal()) > classes else np.full(classes, 1 / classes)
+    mix = first_mix if shares is None else shares
     for _ in range(1 if known.all() else min(steps, _ROUNDS if all_believed else _ROUNDS_WITHOUT_NAMES)):
         soft = _posterior(logits, mix)
         mix = _floored(soft[~known]) if shares is None and not known.all() else mix
@@ -94,12 +98,37 @@ def solve(
         logits = by_names + by_clusters
 
     of_names, of_clusters = (_TRUST, _TRUST) if hardest else given.scales(by_names[known], by_clusters[known])
+    if known.all() and not given.has_every_class:  # no image at all shows where the other classes lie
+        of_names, of_clusters = 1.0, 0.0
     logits = of_names * by_names + of_clusters * by_clusters
     more_weights, more_bias = given.correction(logits[known])
     if shares is None and not known.all() and given.has_every_class and not hardest:
         # The labels show a class that draws others' images.
         mix = estimate_mix(logits[~known] + given.mix, logits[known] + given.mix, given.labels).shares
-    return Head(of_names * names, of_clusters * weights + more_weights, of_clusters * bias + more_bias, mix)
+    bias = of_clusters * bias + more_bias - of_names * usual @ names
+    return Head(of_names * names, of_clusters * weights + more_weights, bias, mix)
+
+
+def _usual_levels(named: np.ndarray, labels: np.ndarray, fair: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The logit that each name would have on average if all classes were equally common, and how common they are.
+
+    Some names suit all images of a kind better than others do, which is no evidence. But the plain mean would also
+    take away the lead of a class that fills most of the pool. So each class's surest images count alike, and so do
+    its labels, if they are ``fair`` ones of every class.
+    """
+    classes, known = named.shape[1], labels >= 0
+    usual, mix = named.mean(0), np.full(classes, 1 / classes)
+    each = 1 / np.bincount(labels[known], minlength=classes)[labels[known]]
+    by_labels, count = each @ named[known] / classes, fair * classes**2 / (each @ each or 1)
+    for _ in range(_LEVELLING_ROUNDS):
+        soft = _posterior(2 * (named - usual), mix**0.75)
+        mix = _floored(soft[~known])
+        soft[known] = np.eye(classes, dtype=np.float32)[labels[known]]
+        sure = soft**3
+        weights = sure @ (1 / (sure.mean(0) + _FLOOR * sure.mean()))
+        usual = (_LEVELLING_LABELS * weights @ named / weights.sum() + count * by_labels) / (_LEVELLING_LABELS + count)
+        usual = usual.astype(np.float32)
+    return usual, mix
 
 
 class _Gaussians:
@@ -131,9 +160,11 @@ class _Gaussians:
 class _Given:
     """The labelled images. Their own mix of classes is allowed for, so that it does not end up in the logits."""
 
-    def __init__(self, features: np.ndarray, labels: np.ndarray, classes: int, penalty: float, steps: int) -> None:
+    def __init__(
+        self, features: np.ndarray, labels: np.ndarray, classes: int, penalty: float, steps: int, hardest: bool
+    ) -> None:
         self.labels, self.targets = labels, np.eye(classes, dtype=np.float32)[labels]
-        self.mix, self._steps = np.log(label_shares(labels, classes), dtype=np.float32), steps
+        self.mix, self._steps = np.log(label_shares(labels, classes), dtype=np.float32) * (not hardest), steps
         self.has_every_class = bool(self.targets.any(0).all())
         rows = np.column_stack([features, np.ones(len(labels), np.float32)])
         penalties = np.r_[np.full(features.shape[1], penalty), _BIAS_DOUBT**-2].astype(np.float32)

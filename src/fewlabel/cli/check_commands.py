@@ -16,6 +16,7 @@ def check(
     subject: o.Subject = None,
     images: o.ImageFolder = None,
     faces: o.Faces = None,
+    fps: o.Fps = None,
     out: Annotated[str | None, typer.Option(metavar="FILE.csv", help="List the images that are left out.")] = None,
     assignments: o.Set = None,
     as_json: o.Json = False,

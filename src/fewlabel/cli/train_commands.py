@@ -23,6 +23,7 @@ def train(
     subject: o.Subject = None,
     images: o.ImageFolder = None,
     faces: o.Faces = None,
+    fps: o.Fps = None,
     method: o.Method = None,
     backbone: o.Backbone = None,
     size: o.Size = None,

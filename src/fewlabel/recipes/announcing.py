@@ -1,7 +1,9 @@
 """Telling the user what a run will do, and what it will give them."""
 
 from fewlabel.data.listing import Listing
+from fewlabel.model.storage import saved_bytes
 from fewlabel.recipes.auto import Plan
+from fewlabel.recipes.backbone import Backbone
 from fewlabel.runtime.clock import Clock
 from fewlabel.runtime.progress import duration, say
 
@@ -16,13 +18,21 @@ def announce(plan: Plan, listing: Listing, clock: Clock) -> None:
         f"{beside}, tune {run.tune}{', with the class names as a prior' * run.name_prior}; {run.device}, {run.dtype}."
     )
     if not run.scores_only:
-        megabytes, rate = plan.recipe.learner.backbone.bytes / 1e6, plan.image_seconds and 1 / plan.image_seconds
+        megabytes, rate = (
+            _saved_bytes(plan.recipe.learner.backbone) / 1e6,
+            plan.image_seconds and 1 / plan.image_seconds,
+        )
         speed = f", and classify about {_rounded(rate)} images a second here" if rate else ""
         say(f"The model will take about {_rounded(megabytes)} MB{speed}.")
     if plan.seconds is not None:
         say(f"Expected to finish in about {duration(plan.seconds)} or sooner.")
         if clock.seconds + plan.seconds > 63 * run.minutes:
             say(f"That is over the budget of {run.minutes:g} min: the least that this job needs does not fit into it.")
+
+
+def _saved_bytes(backbone: Backbone) -> int:
+    frozen = sum(tensor.nbytes for tensor in backbone.trunk.state_dict().values())
+    return backbone.bytes - frozen + saved_bytes(backbone.trunk)
 
 
 def _rounded(value: float) -> str:

@@ -46,9 +46,9 @@ _CLOSING_SECONDS = 6.0  # saving the model, loading it again, and the report
 _SECONDS_FOR_A_GIGABYTE = 9.0  # to load weights of that size, or to save them and load them again
 _COPIES = 3  # of the weights, in a run's memory
 _LEAST_TAUGHT_POOL = 500
-_TUNING_LABELS = 100  # of each class. With fewer, a tuned backbone is no better than the head that teaches it.
+_TUNING_LABELS = 100  # of each class. With fewer, tuning gains little on the head that teaches it.
 _CACHED_POOL, _CACHED_POOL_FOR_A_CLASS = 6000, 200  # behind a frozen trunk, a larger pool gains little
-_WORTHWHILE_POOL, _WORTHWHILE_POOL_FOR_A_CLASS = 1500, 100  # enough for the shares, and for each class to cluster
+_WORTHWHILE_POOL, _WORTHWHILE_POOL_FOR_A_CLASS = 1000, 100  # enough for the shares, and for each class to cluster
 # Only a GPU has time for the student's own predictions, which need a further view and pass.
 _TUNED_ON_CPU, _TUNED_ON_GPU = {"pool_views": 1}, {"tune": "all", "batch_size": 32, "own_share": 0.5}
 
@@ -234,10 +234,8 @@ class _Draft:
             chosen = strongest_to_be_had(tunable)
         else:
             chosen = strongest_to_be_had(fitting(self._recipe, candidates) or candidates[:1])
-            alike = [each for each in candidates if each.backbone == chosen.backbone and each.tunable]
-            enough = listing.counts.labelled >= _TUNING_LABELS * len(listing.classes)
-            if may_tune and enough and (tunable := fitting(tuned, alike)):
-                chosen = tunable[-1]
+            if may_tune and listing.counts.labelled >= _TUNING_LABELS * len(listing.classes):
+                tunable = fitting(tuned, [chosen])
         if tunable:
             self._recipe = tuned
         elif named != "auto" and not self._recipe:

@@ -48,8 +48,6 @@ class Candidate(NamedTuple):
     spare: float = 1.0
     """It gains so little that it is only worth having with this many times the least time."""
     beside: "Candidate | None" = None
-    tunable: bool = True
-    """False where the same time is better spent on a larger input."""
 
     @property
     def parts(self) -> list["Candidate"]:
@@ -103,9 +101,11 @@ FOR_FACES = (
     Candidate(CLIP_B32, 128, 1.0),
     Candidate(CLIP_B32, 160, 1.55),
     Candidate(CLIP_B16, 160, 5.8),
-    Candidate(CLIP_L14, 112, 12.5, tunable=False),
+    Candidate(CLIP_L14, 112, 12.5),
     Candidate(CLIP_L14, 140, 19.5),
-    Candidate(CLIP_L14, 168, 28.5, spare=1.5),
+    Candidate(CLIP_L14, 168, 28.5),
+    Candidate(CLIP_L14, 196, 40.0),
+    Candidate(CLIP_L14, 224, 53.0, spare=2.5),
 )
 FOR_OTHERS = (
     Candidate(DINO_S, 112, 1.3),
@@ -122,7 +122,7 @@ FOR_NAMED = (
     Candidate(CLIP_B32, 224, 2.9, beside=FOR_OTHERS[3]),
     Candidate(CLIP_B32, 224, 2.9, beside=FOR_OTHERS[4]),
     Candidate(CLIP_B16, 224, 11.5, beside=FOR_OTHERS[4]),
-    Candidate(CLIP_L14, 224, 52.0, spare=2.0, beside=FOR_OTHERS[4]),
+    Candidate(CLIP_L14, 224, 53.0, spare=3.0, beside=FOR_OTHERS[4]),
 )
 
 

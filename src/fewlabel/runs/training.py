@@ -11,6 +11,7 @@ from fewlabel.data.findings import Exclusion
 from fewlabel.data.listing import Data, Listing
 from fewlabel.errors import FewlabelError
 from fewlabel.model.classifier import Model
+from fewlabel.model.familiarising import familiarised
 from fewlabel.model.storage import load_model, save_model
 from fewlabel.recipes.base import Fitted, Job, Predict, Recipe
 from fewlabel.recipes.cross_validation import CrossValidation, HeldOut
@@ -72,6 +73,8 @@ def conclude(run: Run, trained: Trained) -> tuple[Result, Model | None]:
         say(finding_line(finding))
     model = fitted.model
     if not settings.run.scores_only:
+        seen = fitted.pool.images if len(fitted.pool.images) else run.pool
+        model = familiarised(model, data.labelled, seen, gate_steps=settings.run.steps // 4)
         save_model(model, folder.path / "model")
         model = load_model(folder.path, settings.run.device, settings.own).with_cache(run.recipe.learner.backbone.cache)
     scored = _score(model, data, trained.held, fitted.shares)
