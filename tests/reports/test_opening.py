@@ -79,8 +79,8 @@ def test_the_printed_commands_lead_through_a_second_round(tmp_path, monkeypatch,
     columns = read_table(sheet := Path("a run/suggestions.csv"))
     answers = [result["classes"][int(Path(path).stem.partition("-")[2]) % 3] for path in columns["path"]]
     write_table(sheet, columns | {"label": answers[:9] + [""] * (len(answers) - 9)})
-    assert "'a run-2'" in paste(again, capsys)
-    second = read_result(Path("a run-2"))
+    assert "'a run-round-2'" in paste(again, capsys)
+    second = read_result(Path("a run-round-2"))
     assert (second["counts"]["labelled"], second["classes"], second["plan"]["steps"]) == (21, result["classes"], 4)
 
 
@@ -124,7 +124,7 @@ def test_from_names_alone_the_printed_commands_lead_to_a_score(tmp_path, monkeyp
     answer(Path("run/suggestions.csv"))
     assert "a green lime" in again
     paste(again, capsys)
-    second = read_result(Path("run-2"))
+    second = read_result(Path("run-round-2"))
     assert (second["estimate"]["count"], "examples" in second) == (100, False)
 
 

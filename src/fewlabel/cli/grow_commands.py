@@ -38,7 +38,7 @@ grow.__signature__ = _options_of_train_and_precision()  # type: ignore[attr-defi
 
 def suggest(
     run: Run,
-    further: Annotated[list[str] | None, Argument(metavar="", hidden=True)] = None,
+    further: Annotated[list[str] | None, Argument(metavar="NAME", hidden=True)] = None,
     classes: Annotated[
         list[str] | None, Option("--class", metavar="NAME...", help="Find the likeliest images of these classes.")
     ] = None,

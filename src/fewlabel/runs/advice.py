@@ -1,5 +1,7 @@
 """What a result opens with, beside its scores: the weakest classes and the next command."""
 
+import statistics
+
 import numpy as np
 
 from fewlabel.data.images import Images
@@ -46,9 +48,10 @@ def advice_jobs(recipe: Recipe, listing: Listing) -> list[Job]:
 
 
 def weakest_by_recall(scored: Scores, classes: list[str]) -> list[WeakClass]:
-    """Those that are found least often, if that is less often than the best class."""
+    """Those that are found least often, if that is less often than the mean."""
     recall = {number: found for number, found in enumerate(scored["recall"]) if found is not None}
-    weak = sorted((number for number in recall if recall[number] < max(recall.values())), key=recall.__getitem__)
+    mean = statistics.mean(recall.values())
+    weak = sorted((number for number in recall if recall[number] < mean), key=recall.__getitem__)
     confusion = np.array(scored["confusion"])
     mistakes = confusion - np.diag(confusion.diagonal())
     return [
@@ -65,21 +68,12 @@ def weakest_by_recall(scored: Scores, classes: list[str]) -> list[WeakClass]:
 def next_step(result: Result, can_suggest: bool) -> NextStep:
     """The command is for the run's own folder, so that the result names no path."""
     split, export = main_split(result), ["fewlabel", "export", ".", "--out", "model.onnx"]
+    use = "Put the model to use. This exports it as a file that runs without PyTorch."
     if split and min(result[split]["interval"][0], result[split]["balanced_accuracy"] or 0) >= _GOOD_ENOUGH:
-        return {
-            "reason": "Put the model to use. This exports it as a file that runs without PyTorch.",
-            "command": export,
-        }
+        return {"reason": use, "command": export}
     if not can_suggest:
-        lack = (
-            "has no unlabelled images"
-            if not result["counts"]["unlabelled"]
-            else "got its images or network from Python"
-        )
-        reason = (
-            f"More labels would help, but this run {lack}, so no command can choose them. To use the model as it is"
-        )
-        return {"reason": f"{reason}, export it.", "command": export}
+        better = "more labels" if result["counts"]["unlabelled"] else "more labels, or with --unlabelled images"
+        return {"reason": f"{use} For a better one, train again with {better}.", "command": export}
     if wanted := _short_of_labels(result):
         reason = f"Label more images of {listed(wanted)}. This finds the likeliest in the pool."
         options = [word for name in wanted for word in ("--class", name)]

@@ -13,7 +13,19 @@ from fewlabel.runs.request import read_config
 from fewlabel.runtime.files import MARKER
 from fewlabel.runtime.shell import command
 
-_OWN_OPTIONS = {"backbone", "device", "labels_per_class", "method", "minutes", "precision", "seed", "size", "steps"}
+_OWN_OPTIONS = {
+    "tune",
+    "batch_size",
+    "backbone",
+    "device",
+    "labels_per_class",
+    "method",
+    "minutes",
+    "precision",
+    "seed",
+    "size",
+    "steps",
+}
 
 
 def next_round(run: Path, answers: Path) -> str | None:
@@ -53,9 +65,9 @@ def _as_toml(value: Any) -> str:
 
 
 def _next_folder(run: Path) -> Path:
-    """``run-2`` after ``run``, and ``run-3`` after that."""
-    stem = re.sub(r"-\d$", "", run.name)
-    return next(path for number in itertools.count(2) if not (path := run.with_name(f"{stem}-{number}")).exists())
+    """``run-round-2`` after ``run``, and ``run-round-3`` after that."""
+    stem = re.sub(r"-round-\d+$", "", run.name)
+    return next(path for number in itertools.count(2) if not (path := run.with_name(f"{stem}-round-{number}")).exists())
 
 
 def _nearby(path: str | Path) -> str:
