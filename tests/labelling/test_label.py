@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from stand_ins import FRUITS, write_pictures
+from stand_ins import FRUITS, pictures, write_pictures
 
 import fewlabel
-from fewlabel import FewlabelError
-from fewlabel.api.label import label
+from fewlabel import FewlabelError, label
 
 
 def share_right(photos, rows):
@@ -98,6 +97,25 @@ def test_no_old_promise_covers_new_or_replaced_images(photos):
     assert (result["accuracy"]["met"], result["accuracy"]["uncovered"]) == (False, 7)
     result = label(photos.folder, answer=photos, **photos.options)
     assert (result["accuracy"]["met"], result["counts"]["asked"]) == (True, before["asked"] + 6)
+
+
+def test_many_new_images_get_one_new_check(photos):
+    label(photos.add(300).folder, answer=photos, accuracy=0.9, **photos.options)
+    result = label(photos.add(400).folder, answer=photos, **photos.options)
+    assert (result["accuracy"]["met"], result["accuracy"]["attempts"]) == (True, 2)
+    assert result["counts"]["asked"] < 300
+
+
+def test_arrays_are_asked_about_by_their_index_and_must_be_passed_again(photos):
+    images, names = pictures(FRUITS, 10)
+    options = photos.options | {
+        "classes": list(FRUITS),
+        "answer": lambda keys: [names[int(key.split("#")[1])] for key in keys],
+    }
+    label(images, questions=10, **options)
+    with pytest.raises(FewlabelError, match="Pass them again"):
+        label(options["out"], answer=photos)
+    assert label(images, **options)["counts"]["asked"] == 29  # since one of 30 may be wrong
 
 
 def test_a_goal_out_of_reach_is_told_early_with_one_within_reach(photos, capsys):

@@ -46,7 +46,7 @@ def steer(situation: Situation, beliefs: Beliefs, shown: Standing) -> Course:
     rows = np.flatnonzero(situation.open & beliefs.read)
     doubts = situation.doubts(beliefs, rows)
     left, allowed = int(situation.open.sum()), _allowed(situation)
-    can_tell = beliefs.informed and len(rows) > 0 and len(situation.lessons.rows) >= teaching.FIRST_LESSONS
+    can_tell, tested = beliefs.informed and len(rows) > 0, len(situation.lessons.rows) >= teaching.FIRST_LESSONS
     to_teach, to_check = forecast(situation, doubts, allowed) if can_tell else (max(left - max(allowed, 0), 0), 0)
     expected = to_teach + to_check
 
@@ -54,7 +54,7 @@ def steer(situation: Situation, beliefs: Beliefs, shown: Standing) -> Course:
     if going_on and (going_on.expected or 0) <= expected + max(_RESTART * to_check, teaching.PAGE):
         return going_on
     may_begin = situation.complete and beliefs.informed and len(rows) == left
-    if may_begin and (left <= allowed or (to_check and to_teach < teaching.PAGE / 2)):
+    if may_begin and (left <= allowed or (tested and to_check and to_teach < teaching.PAGE / 2)):
         number = situation.tried + 1
         audit = Audit(
             luck_of(situation.keys[rows], number), doubts, draw_weights(doubts, allowed / left), attempt_risk(number)
@@ -64,7 +64,7 @@ def steer(situation: Situation, beliefs: Beliefs, shown: Standing) -> Course:
     questions = teaching.lessons(situation, beliefs, rows)[: max(left - allowed, 1) if beliefs.informed else left]
     if not can_tell:
         return Course("teaching", questions, expected if left <= teaching.FIRST_LESSONS else None)
-    return Course("teaching", questions, expected, _offer(situation, doubts, expected))
+    return Course("teaching", questions, expected, _offer(situation, doubts, expected) if tested else None)
 
 
 def forecast(situation: Situation, doubts: np.ndarray, allowed: int) -> tuple[int, int]:
@@ -94,12 +94,18 @@ def _allowed(situation: Situation, uncovered: int = 0, level: float | None = Non
 
 
 def _going_on(situation: Situation, beliefs: Beliefs, shown: Standing) -> Course | None:
-    """With a check that is under way, and then by hand with the images that came after it."""
-    stands = shown.attempt is not None and (shown.labels != NONE).any()
-    audits = [pair for pair in _audits(situation) if not stands or pair[0] is shown.attempt]
-    if not audits or (audits[-1][1].closed_at >= 0 and not stands):
-        return None
-    attempt, audit = audits[-1]
+    """The quicker of finishing the last check, and of adding by hand to one that has passed."""
+    audits, stands = _audits(situation), bool((shown.labels != NONE).any())
+    ways = [
+        _finishing(situation, beliefs, attempt, audit)
+        for attempt, audit in audits
+        if (stands and attempt is shown.attempt) or (attempt is audits[-1][0] and audit.closed_at < 0)
+    ]
+    return min(ways, key=lambda course: course.expected or 0, default=None)
+
+
+def _finishing(situation: Situation, beliefs: Beliefs, attempt: Attempt, audit: Audit) -> Course:
+    """This check, and then by hand the images that came after it."""
     verdicts, uncovered = attempt.verdicts(situation), situation.open.copy()
     uncovered[attempt.rows[verdicts == OPEN]] = False
     rest = np.flatnonzero(uncovered)

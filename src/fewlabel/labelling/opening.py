@@ -124,8 +124,6 @@ def _of_run(run: Path, request: dict[str, Any]) -> tuple[dict[str, Any], int]:
             key: saved[key] for key in saved.keys() & READING - {"rename_classes", "merge_classes", "drop_classes"}
         }
     inherited |= {"classes": result["classes"]}
-    if "precision" in result and not request["values"].keys() & {"accuracy", "precision"}:
-        inherited["precision"] = result["precision"]["asked"]
     labels = run / (LABELS if (run / LABELS).is_file() else "labelled.csv")
     has_labels = result["counts"]["labelled"] or result["counts"].get("asked")
     return {

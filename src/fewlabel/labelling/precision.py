@@ -15,6 +15,7 @@ from fewlabel.labelling.views import Goal, Offer
 _SHOWABLE = 0.55  # of the errors that are allowed: a few hundred answers show no more than that
 _SAFE = 0.15  # of them, in the first rung
 _FOR_TEACHING = 0.4  # of a limited number of questions, at most
+_LEAST_LESSONS = 2 * teaching.FIRST_LESSONS
 _CLIMB = 1.5  # the answers for all rungs, over those for the last
 
 
@@ -35,10 +36,9 @@ def steer(situation: Situation, beliefs: Beliefs, shown: Standing) -> Course:
     if situation.complete and not situation.open.any():
         return Course("finished", expected=0)
     rows, rankings = np.flatnonzero(situation.open & beliefs.read), [ranking for _, ranking in _rankings(situation)]
-    can_tell = beliefs.informed and len(rows) > 0 and len(situation.lessons.rows) >= teaching.FIRST_LESSONS
-    if not (rankings and situation.complete and beliefs.informed):
-        if not can_tell and (situation.budget is None or _may_teach(situation) or not beliefs.informed):
-            return Course("teaching", teaching.lessons(situation, beliefs, rows))
+    if not (beliefs.informed and len(rows)):
+        return Course("teaching", teaching.lessons(situation, beliefs, rows))
+    if not (rankings and situation.complete):
         doubts = np.where(beliefs.guesses[rows] >= 0, situation.doubts(beliefs, rows), 1)
         to_teach, to_check = _forecast(situation, doubts)
         if to_teach or not situation.complete:
@@ -101,7 +101,8 @@ def _forecast(situation: Situation, doubts: np.ndarray) -> tuple[int, int]:
     left, level = int(situation.open.sum()), situation.goal.level
     ranked = evenly(np.sort(doubts))
     rates = ranked.cumsum() / np.arange(1, len(ranked) + 1)
-    more = np.arange(0, min(_may_teach(situation), left // WORTH) + 1, teaching.PAGE)
+    least = min(max(_LEAST_LESSONS - len(situation.lessons.rows), 0), _may_teach(situation))
+    more = np.arange(least, max(min(_may_teach(situation), left // WORTH), least) + 1, teaching.PAGE)
     gains = teaching.learning_gain(situation.taught, more)
     sizes = np.minimum(
         np.searchsorted(rates, _SHOWABLE * (1 - level) / gains) * left // max(len(rates), 1), left - more

@@ -9,7 +9,7 @@ from fewlabel.runtime.seeds import generator
 
 PAGE = 24
 FIRST_LESSONS = 2 * PAGE
-"""Before this many guesses have been tested, the model's doubts say too little for a forecast."""
+"""Before this many guesses have been tested, the model's doubts say too little to stop teaching on."""
 
 _SURVEY = 24  # every so many questions, one is drawn by chance, which finds the errors that the model is sure of
 _TWIN = 0.9  # images that are more alike than this teach the same
