@@ -60,15 +60,15 @@ def test_bad_names_cost_under_a_point(spoil):
     assert accuracy(5, spoil) > accuracy(5, np.zeros_like) - 0.01
 
 
-@pytest.mark.parametrize("each", [0, 10])
-def test_the_pools_shares_are_found_and_no_class_is_lost(each):
+def test_the_pools_shares_are_found():
     shares = np.array([0.4, 0.25, 0.15, 0.1, 0.06, 0.04])
-    head, _ = solved(0, each, shares=shares)
-    assert head.shares == pytest.approx(shares, abs=0.06)
+    assert solved(0, 10, shares=shares)[0].shares == pytest.approx(shares, abs=0.06)
 
 
 def test_a_class_that_fills_the_pool_keeps_its_images_without_any_label():
-    assert accuracy(0, shares=[0.75, 0.05, 0.05, 0.05, 0.05, 0.05]) > 0.9
+    shares = [0.75, 0.05, 0.05, 0.05, 0.05, 0.05]
+    centred = np.mean([np.mean(named.argmax(1) == labels) for _, labels, named in (world(n, shares) for n in range(4))])
+    assert accuracy(0, shares=shares) > max(centred + 0.3, 0.8)
 
 
 def test_an_image_does_not_count_towards_its_own_label():

@@ -61,6 +61,8 @@ class Method(nn.Module):
     """Whether a teacher is first trained on the labels, to give ``Task.teachings``."""
     solved: ClassVar[bool] = False
     """Whether it has no loss to follow in batches, but is solved for all of a frozen backbone's features at once."""
+    needs_labels: ClassVar[bool] = True
+    """False for a student whose teacher tells it of every class."""
     cut_out_after_ctaugment: ClassVar[bool] = True
     Settings: ClassVar[type[MethodSettings]] = MethodSettings
     settings: Any

@@ -125,6 +125,8 @@ class _Draft:
         self._candidate: Candidate | None = None
         self.closing = _CLOSING_SECONDS
         self._asked = asked = options.before_planning(listing.counts.pool > 0)
+        self._lacking = listing.classes_without_labels if asked.method.needs_labels else []
+        """The classes that must be learnt from their names."""
         self._on_cpu = find_engine(asked.run.device, asked.run.dtype).device.type == "cpu"
         self._may_tune = options.allow_tuning and listing.counts.pool >= _LEAST_TAUGHT_POOL
         if "method" in options.values and asked.method.uses_pool() and not listing.counts.pool:
@@ -194,7 +196,7 @@ class _Draft:
 
     def _choose_method(self) -> None:
         """A head is solved at once, unless the user's options ask for a training in batches."""
-        options, asked, lacking = self._options, self._asked, self._listing.classes_without_labels
+        options, asked, lacking = self._options, self._asked, self._lacking
         by_steps = replace(options, values={key: value for key, value in options.values.items() if key != "steps"})
         if self._chosen.get("tune", "head") == "head" and (by_steps if lacking else options).allow_solving:
             self._recipe["method"] = "transductive" if self._listing.counts.pool else "linear"
@@ -251,9 +253,9 @@ class _Draft:
         if run.beside or (not solved and (run.name_prior or run.descriptions)):
             return FOR_FACES
         if not solved or run.inner_layers:
-            return FOR_FACES if self._listing.classes_without_labels else FOR_OTHERS
+            return FOR_FACES if self._lacking else FOR_OTHERS
         named = self._options.values.get("name_prior", True) and names_say_something(self._meanings())
-        return FOR_NAMED if named or self._listing.classes_without_labels else (FOR_OTHERS[0], *FOR_NAMED[1:])
+        return FOR_NAMED if named or self._lacking else (FOR_OTHERS[0], *FOR_NAMED[1:])
 
     def _fits(self, candidate: Candidate, jobs: list[Job], unit: float, probe: Backbone) -> bool:
         """What a backbone has read in earlier runs costs nothing, so a later round keeps it."""
@@ -291,7 +293,7 @@ class _Draft:
     def _use_class_names(self, backbone: Backbone) -> None:
         from fewlabel.networks.text_prior import names_say_something
 
-        run, lacking = self.settings().run, self._listing.classes_without_labels
+        run, lacking = self.settings().run, self._lacking
         if backbone.zero_shot is None:
             if lacking:
                 raise FewlabelError(f"{_without_labels(lacking)} Only a pretrained CLIP backbone can read a name.")

@@ -154,7 +154,11 @@ class MeasuredSpeeds(Speeds):
         settings, counts, classes = learner.settings, self._listing.counts, len(learner.classes)
 
         def measure() -> tuple[float, dict[tuple[Role, View], int]]:
-            labels, pool, feed = np.arange(counts.labelled) % classes, max(counts.pool, 1), self._feed(learner)
+            labels, pool, feed = (
+                np.arange(counts.labelled or classes) % classes,
+                max(counts.pool, 1),
+                self._feed(learner),
+            )
             method, feed.copies = learner.method(labels, pool, teachings=np.zeros((pool, classes))), {}
             network = learner.backbone.network(classes, settings.run.seed)
             patience = self._patience * (0.25 if network.head_only else 1.0)

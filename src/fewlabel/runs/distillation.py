@@ -16,16 +16,16 @@ from fewlabel.data.images import Images
 from fewlabel.data.listing import Listing
 from fewlabel.errors import FewlabelError
 from fewlabel.model.classifier import Model
+from fewlabel.model.familiarising import familiarised
 from fewlabel.recipes.announcing import announce
 from fewlabel.recipes.auto import make_plan
-from fewlabel.recipes.base import Job, Predict, Recipe
+from fewlabel.recipes.base import Compare, Job, Predict, Recipe
 from fewlabel.recipes.learner import UsedPool
-from fewlabel.recipes.speeds import seconds_for
 from fewlabel.recipes.teacher_student import teach, teaching_jobs
 from fewlabel.runs.reopen import reopen
 from fewlabel.runs.scores import Scored
+from fewlabel.runs.teaching_pool import label_pool
 from fewlabel.runtime.clock import Clock
-from fewlabel.runtime.progress import say
 
 _STUDENT = {
     "backbone": "compact",
@@ -39,6 +39,8 @@ _STUDENT = {
 }
 _LARGEST_SIDE = 64
 _TEACHING_SHARE = 0.6  # of the time budget, at most, for the teacher's pass over the pool
+_GATE_STEP_SECONDS, _MOST_GATE_STEPS = 0.01, 3000
+_MANY_STRANGE = 0.05
 _HELD_SHARE = 0.03  # of the pool, which measures the student's agreement and is not trained on
 
 
@@ -46,6 +48,7 @@ class Distillation(Method):
     """The student sees a weak view, and should answer as the teacher did for the plain image."""
 
     targets: Tensor
+    needs_labels = False
 
     class Settings(RatioSettings, frozen=True):
         unlabelled_ratio: Ratio = 15
@@ -76,30 +79,32 @@ def distil(run: Path, teacher: Model, options: dict[str, Any], clock: Clock) -> 
     if listing.counts.pool < 2:
         raise FewlabelError(f"--small learns from unlabelled images, and {run} has none. Name some with --unlabelled.")
 
-    # A tuned model's cache holds every token of an image: too much to fill for one pass over the pool.
-    labeller = teacher if teacher.network.head_only else replace(teacher, cache=None)
     seconds = None if "steps" in given else _TEACHING_SHARE * 60 * settings.run.minutes - clock.seconds
-    limit = settings.run.pool_limit if "pool_limit" in given else _affordable(labeller, listing, seconds)
-    seen = listing.load(teacher.card.side, limit)
-    say(f"The run's model labels {len(seen.pool):,} of {listing.counts.pool:,} unlabelled images for the small one.")
-    taught = dict(zip(seen.pool.keys, labeller.logits(seen.pool) / teacher.card.temperature, strict=True))
-    teacher_scores = Scored.of(teacher, seen.test).scores() if len(seen.test) else None
+    limit, taught = label_pool(run, teacher, listing, given, seconds)
+    test = listing.load(teacher.card.side, 0).test
+    teacher_scores = Scored.of(teacher, test).scores() if len(test) else None
 
     data = listing.load(settings.run.side, limit)
     pool = data.pool[np.array([key in taught for key in data.pool.keys], bool)]
     held = max(1, int(_HELD_SHARE * len(pool)))
 
-    def jobs(recipe: Recipe, listing: Listing) -> list[Job]:
-        scoring = Predict(recipe.learner, "scored", listing.counts.validation + listing.counts.test)
-        return [*teaching_jobs(recipe.learner, len(data.labelled), len(pool) - held, held), scoring]
-
     def targets(images: Images) -> np.ndarray:
         return np.array([taught[key] for key in images.keys], np.float32)
+
+    labelled = data.labelled if len(data.labelled) else pool[held:].with_labels(targets(pool[held:]).argmax(1), "model")
+
+    def jobs(recipe: Recipe, listing: Listing) -> list[Job]:
+        scoring = Predict(recipe.learner, "scored", listing.counts.validation + listing.counts.test)
+        gate = Compare(_gate_steps(recipe.learner.settings.run.steps), _GATE_STEP_SECONDS)
+        return [*teaching_jobs(recipe.learner, len(labelled), len(pool) - held, held), scoring, gate]
 
     plan = make_plan(replace(request, values={**request.values, "pool_limit": len(pool)}), listing, clock, jobs)
     announce(plan, listing, clock)
     learner, title = plan.recipe.learner, "Training the small model"
-    student = teach(learner, data.labelled, UsedPool(pool[held:]), pool[:held], targets, None, title).model
+    student = teach(learner, labelled, UsedPool(pool[held:]), pool[:held], targets, None, title).model
+    student = familiarised(
+        student.with_balancing(None), data.labelled, _familiar(teacher, pool), _gate_steps(learner.settings.run.steps)
+    )
     agreement = np.mean(student.logits(pool[:held]).argmax(1) == targets(pool[:held]).argmax(1))
     figures: dict[str, Any] = {"agreement": float(agreement), "unlabelled_used": len(pool)}
     if len(data.validation):
@@ -109,16 +114,14 @@ def distil(run: Path, teacher: Model, options: dict[str, Any], clock: Clock) -> 
     return Distilled(student, figures)
 
 
-def _affordable(teacher: Model, listing: Listing, seconds: float | None) -> int:
-    """How many pool images the teacher can label in this time. Those that it has cached cost nothing."""
-    if seconds is None:
-        return listing.counts.pool
-    uncached, sample = replace(teacher, cache=None), listing.load(teacher.card.side, teacher.trunk.batch).pool
-    each = seconds_for(lambda: uncached.logits(sample), teacher.trunk.engine, 1.0) / teacher.trunk.batch
-    each += 2 * listing.seconds_per_image(teacher.card.side)
-    affordable = int(seconds / each) - listing.counts.test
-    if teacher.cache and teacher.cache.view().count:
-        read = listing.load(teacher.card.side, min(teacher.cache.view().count, listing.counts.pool))
-        known = Images.join([read.pool, read.test])
-        affordable += len(known) - len(teacher.cache.view().missing(known))
-    return min(listing.counts.pool, max(affordable, 100))
+def _gate_steps(steps: int) -> int:
+    return min(4 * steps, _MOST_GATE_STEPS)
+
+
+def _familiar(teacher: Model, pool: Images) -> Images:
+    """Foreign images must not become familiar to the student. The teacher can tell for those that it has cached."""
+    if not (teacher.cache and teacher.network.head_only and teacher.card.side == pool.side):
+        return pool
+    read = pool[teacher.cache.view().holds(pool.hashes)]
+    strange = teacher.outputs(read).unfamiliar if len(read) else np.zeros(1, bool)
+    return read[~strange] if strange.mean() > _MANY_STRANGE else pool
