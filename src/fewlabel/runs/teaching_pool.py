@@ -58,7 +58,7 @@ def _by_assistant(
     data, settings = listing.load(plan.settings.run.side, limit), plan.settings.run
     say(
         f"The run's model is too slow for the pool. It teaches an assistant, {settings.backbone} at "
-        f"{settings.size} px, which labels {len(data.pool):,} of {listing.counts.pool:,} unlabelled images for the small one."
+        f"{settings.size} px, which labels {len(data.pool):,} of {listing.counts.pool:,} unlabelled images."
     )
     taught = _by_key(teacher, known)
     is_known = np.array([key in taught for key in data.pool.keys], bool)
