@@ -23,6 +23,7 @@ _NAME_WEIGHT = 1.5
 _ROUNDS, _ROUNDS_WITHOUT_NAMES = 6, 15  # labels alone take longer to spread
 _LEVELLING_ROUNDS = 10
 _LEVELLING_LABELS = 30  # from this many on, labels say more of the levels than the pool does
+_LEVEL_NOISE = 0.4  # levels as small as this may stem from a lopsided pool, so they are halved
 _LABEL_WEIGHT = 4.0  # a labelled image counts as this many of the pool
 _SHRINKAGE, _SHRINKAGE_WHEN_FEW = 0.4, 0.5
 _FIRST_CONFIDENCE = 0.7
@@ -68,13 +69,13 @@ def solve(
 ) -> Head:
     """``features`` are standardised, in float32, and ``labels`` is -1 for the pool's images.
 
-    ``named`` has the zero-shot logits of each image, with zeros for a class that has no usable name. Without
+    ``named`` has the uncentred zero-shot logits of each image, with zeros for a class that has no usable name. Without
     ``shares``, those of the pool are estimated. ``steps`` limits the rounds, and the regression's iterations.
 
     ``hardest`` says that the labels were asked for where the model was least sure. They then show the borders between
     the classes, but say little of the names, of how sure to be, or of the classes' mix.
     """
-    known, classes, has_name = labels >= 0, named.shape[1], named.any(0)
+    known, classes, has_name = labels >= 0, named.shape[1], np.count_nonzero(named, axis=0) > 0
     given = _Given(features[known], labels[known], classes, ridge * features.shape[1], steps, hardest)
     usual, by_names_mix = _usual_levels(named, labels, given.has_every_class and not hardest)
     named = named - usual
@@ -126,8 +127,9 @@ def _usual_levels(named: np.ndarray, labels: np.ndarray, fair: bool) -> tuple[np
         soft[known] = np.eye(classes, dtype=np.float32)[labels[known]]
         sure = soft**3
         weights = sure @ (1 / (sure.mean(0) + _FLOOR * sure.mean()))
-        usual = (_LEVELLING_LABELS * weights @ named / weights.sum() + count * by_labels) / (_LEVELLING_LABELS + count)
-        usual = usual.astype(np.float32)
+        by_pool = weights @ named / weights.sum()
+        by_pool *= (size := np.mean(by_pool**2)) / (size + _LEVEL_NOISE**2)
+        usual = ((_LEVELLING_LABELS * by_pool + count * by_labels) / (_LEVELLING_LABELS + count)).astype(np.float32)
     return usual, mix
 
 

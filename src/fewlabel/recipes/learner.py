@@ -140,8 +140,8 @@ class Learner:
             checkpoint = checkpoint.with_stem(f"{checkpoint.stem}-{backbone.trunk.fingerprint[:8]}")
         feed = self._feed(labelled, pool.images)
         average, history = fit(network, method, feed, labelled.labels, self.training(len(labelled)), checkpoint, title)
-        adapts = pool.shares is not None and len(pool.images)
-        mix = pool.shares if adapts else label_shares(labelled.labels, len(self.classes))
+        unadapted = label_shares(labelled.labels, len(self.classes))
+        mix = unadapted if pool.shares is None or not len(pool.images) else pool.shares
         return Fitted(self.model(average).with_balancing(_evening(mix, pool.temperature)), history, len(labelled), pool)
 
     def _solve(self, labelled: Images, pool: UsedPool) -> Fitted:

@@ -35,18 +35,22 @@ def solve_head(
     features = backbone.features(images)
     network.start_from(features, name_weights(backbone, run, classes, features))
     inputs, prior = network.prepare(features).cpu().numpy(), network.prior.cpu().numpy()
-    named, labels = inputs @ prior.T, np.r_[labelled.labels, np.full(len(pool), -1)]
+    mean_logits = prior @ (network.centre * network.scale).cpu().numpy()  # which standardising took out
+    named, labels = inputs @ prior.T + mean_logits, np.r_[labelled.labels, np.full(len(pool), -1)]
     if shares is None and not (run.estimate_shares and len(pool)):
         has_all = len(np.unique(labelled.labels)) == len(classes)
         shares = label_shares(labelled.labels if has_all else labelled.labels[:0], len(classes))
     head = solve(inputs, labels, named, shares, run.ridge, run.steps)
     network.become_linear(
-        torch.from_numpy(head.weights + prior.T @ head.names).T, torch.from_numpy(head.bias + np.log(head.shares))
+        torch.from_numpy(head.weights + prior.T @ head.names).T,
+        torch.from_numpy(head.bias + mean_logits @ head.names + np.log(head.shares)),
     )
 
     logits = head.logits(inputs, named)[len(labelled) :] + np.log(head.shares)
     by_names = len(pool) and head.names.diagonal().all() and len(labelled) < 2 * len(classes)
-    temperature = match_temperature(logits, _NAMES_CALIBRATED * named[len(labelled) :]) if by_names else 1.0
+    temperature = (
+        match_temperature(logits, _NAMES_CALIBRATED * (named - mean_logits)[len(labelled) :]) if by_names else 1.0
+    )
     return Solved(network, head.shares, temperature, np.bincount(logits.argmax(1), minlength=len(classes)))
 
 

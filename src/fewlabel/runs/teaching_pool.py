@@ -62,7 +62,7 @@ def _by_assistant(
     )
     taught = _by_key(teacher, known)
     is_known = np.array([key in taught for key in data.pool.keys], bool)
-    guesses = [taught[key].argmax() for key in data.pool.keys[is_known]]
+    guesses = [int(taught[key].argmax()) for key in data.pool.keys[is_known]]
     labelled = Images.join([data.labelled, data.pool[is_known].with_labels(guesses, "model")])
     learner = plan.recipe.learner.changed(estimate_shares=True)
     assistant = learner.train(labelled, learner.whole(data.pool[~is_known][: settings.pool_limit])).model
