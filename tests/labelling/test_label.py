@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from stand_ins import FRUITS, pictures, write_pictures
+from stand_ins import CLIPS, EXPRESSIONS, FRUITS, pictures, write_pictures
 
 import fewlabel
 from fewlabel import FewlabelError, label
@@ -57,6 +57,15 @@ def test_the_names_alone_give_every_image_a_guess(photos, tmp_path):
     assert np.mean([rows[f"0-{n}.png"]["suggested"] == ["b", "lime", "olive"][n % 3] for n in range(60)]) > 0.9
     assert not any(row["label"] for row in rows.values())
     assert (result["accuracy"]["guarantee"], result["finished"]) == ("none", False)
+
+
+@pytest.mark.usefixtures("stand_ins")
+def test_faces_get_the_backbone_for_faces(photos, tmp_path):
+    folder = write_pictures(tmp_path / "faces", EXPRESSIONS, 10, loose=True)
+    plan = label(folder, classes=list(EXPRESSIONS), answer=photos, questions=0, out=tmp_path / "out")["plan"]
+    assert (plan["backbone"], plan["face_prompts"]) == (CLIPS[1], True)
+    assert np.mean([photos.table()[f"0-{n}.png"]["suggested"] == list(EXPRESSIONS)[n % 3] for n in range(30)]) > 0.8
+    assert fewlabel.load(tmp_path / "out").predict_proba(folder).shape == (30, 3)
 
 
 def test_a_precision_adds_only_classes_and_only_what_is_shown(photos):

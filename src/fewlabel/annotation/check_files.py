@@ -19,6 +19,7 @@ from fewlabel.runs.result import Result
 from fewlabel.runtime.array_files import load_arrays, save_arrays
 from fewlabel.runtime.files import write_text
 from fewlabel.runtime.seeds import derive_seed
+from fewlabel.runtime.shell import command
 
 LABELS, FOLDER = "labels.csv", "check"
 _STATE, _GUESSES = "answers.json", "guesses.npz"
@@ -50,6 +51,8 @@ def refuse_unless_grown(run: Path) -> None:
 def load_check(run: Path) -> Check:
     refuse_unless_grown(run)
     result = read_result(run)
+    if "goal" in result:
+        raise FewlabelError(f"{run} keeps its own answers. To check more, run: {command('fewlabel', 'label', run)}")
     if not (state := _state(run)):
         if "asked" in result["counts"]:
             raise _damaged(run / FOLDER / _STATE)

@@ -29,7 +29,7 @@ from fewlabel.runs.result import Result
 from fewlabel.runtime.files import file_digest, replacing, write_text
 from fewlabel.runtime.progress import say
 
-REPORT = "report.html"
+_REPORT, _BY_PERSON = "report.html", "labelled.csv"
 _UNREAD = "not read yet"
 
 
@@ -50,17 +50,19 @@ class Outputs:
         digests: dict[str, str],
     ) -> dict[str, Any]:
         """``digests`` are those of the files as they were last written, and are brought up to date."""
-        with self._keeping_edits(LABELS, digests) as file:
-            write_rows(file, HEADER, self._rows())
+        rows = list(self._rows())
+        for name, part in (LABELS, rows), (_BY_PERSON, [row for row in rows if row[2] in ("given", "asked")]):
+            with self._keeping_edits(name, digests) as file:
+                write_rows(file, HEADER, part)
         classes = self._write_model(features)
         plan = features.plan | {"descriptions": dict(descriptions)}
-        sources = {"labelled": [LABELS], "unlabelled": request["images"] or [], "classes": classes}
+        sources = {"labelled": [_BY_PERSON], "unlabelled": request["images"] or [], "classes": classes}
         reading = self.collection.settings.model_dump(include={"faces", "fps"}, exclude_defaults=True)
         with self._keeping_edits("settings.toml", digests) as file:
             write_text(file, tomli_w.dumps(sources | reading | {"pixel_range": self.collection.ranges.shared} | plan))
         result = self._result() | {"seconds": seconds, "plan": plan}
         write_result(self.folder, cast(Result, result))
-        with self._keeping_edits(REPORT, digests) as file:
+        with self._keeping_edits(_REPORT, digests) as file:
             write_text(file, templates().get_template("labelling.html").render(result=result, at_least=summary.percent))
         return result
 
@@ -105,12 +107,11 @@ class Outputs:
         beliefs, names = self.snapshot.beliefs, self.snapshot.situation.classes
         labelled = beliefs.read & (self.snapshot.situation.answers >= 0)
         rows = np.union1d(spread(np.flatnonzero(beliefs.read)), spread(np.flatnonzero(labelled)))
-        classes = names + [OTHER] * bool(beliefs.probabilities[rows, -1].any())
+        kinds = names + [OTHER] * bool(beliefs.probabilities[rows, -1].any())
+        classes = sorted(kinds)
         if beliefs.informed:
-            save_model(
-                features.model(classes, rows, beliefs.probabilities[rows, : len(classes)], labelled[rows]),
-                self.folder / "model",
-            )
+            probabilities = beliefs.probabilities[rows][:, [kinds.index(name) for name in classes]]
+            save_model(features.model(classes, rows, probabilities, labelled[rows]), self.folder / "model")
         return classes
 
     def _result(self) -> dict[str, Any]:
