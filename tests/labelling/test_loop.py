@@ -38,6 +38,7 @@ def test_in_the_background_it_reads_teaches_checks_and_finishes(photos):
 def test_a_reload_a_double_click_and_a_second_tab_count_nothing_twice(loop, photos):
     page = loop.page()
     assert loop.page() == page
+    assert {item.id for item in page.items} < set(loop.upcoming())
     answers = photos.answers(loop, page.items)
     assert (loop.answer(answers, "click"), loop.answer(answers, "click")) == (24, 0)
     assert loop.answer(dict.fromkeys(answers, "other"), "stale tab") == 0

@@ -160,7 +160,7 @@ class Features:
     def name_logits(
         self, classes: Sequence[str], descriptions: Mapping[str, str], read: np.ndarray
     ) -> np.ndarray | None:
-        """Centred on the images that are ``read``. None if the backbone or the names say nothing."""
+        """None if the backbone or the names say nothing."""
         zero_shot = self._backbone.zero_shot
         telling = np.array([names_say_something([descriptions.get(name, name)]) for name in classes])
         names = [name for name, tells in zip(classes, telling, strict=True) if tells]
@@ -170,8 +170,7 @@ class Features:
         found = zero_shot.weights(names, sample, self.plan["face_prompts"], descriptions).numpy()
         weights = np.zeros((len(classes), found.shape[1]), np.float32)
         weights[telling] = found
-        logits = self.mapped(lambda values: values[:, : weights.shape[1]].astype(np.float32) @ weights.T, read)
-        return logits - logits[read].mean(0)
+        return self.mapped(lambda values: values[:, : weights.shape[1]].astype(np.float32) @ weights.T, read)
 
     def mapped(self, function: Callable[[np.ndarray], np.ndarray], read: np.ndarray) -> np.ndarray:
         """``function`` of the features of the images that are ``read``, and zeros for the others."""

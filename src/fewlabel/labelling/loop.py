@@ -18,7 +18,7 @@ import numpy as np
 
 from fewlabel.annotation.check import IS_UNCLEAR, NONE
 from fewlabel.errors import FewlabelError, naming_memory
-from fewlabel.labelling import accuracy, classes, precision, summary
+from fewlabel.labelling import accuracy, classes, precision, summary, teaching
 from fewlabel.labelling.classes import Change
 from fewlabel.labelling.collection import Collection
 from fewlabel.labelling.learner import Learner
@@ -34,7 +34,7 @@ from fewlabel.runtime.seeds import generator
 if TYPE_CHECKING:
     from fewlabel.labelling.features import Batch, Features
 
-_FIRST_GRID = 96  # images that are read before it, since the names are centred on them
+_FIRST_GRID = 96  # images that are read before it, since the names are levelled on them
 _GROWTH = 1.4  # of the images that are read, before the model looks at them all again
 _PATIENCE, _LONG_PATIENCE = 0.15, 10.0  # seconds that a page waits for the model to learn, and that a search waits
 _RETRY_SECONDS = 10.0
@@ -53,7 +53,7 @@ class Loop:
         self._lock, self._thinking, self._writing = threading.Condition(), threading.Lock(), threading.Lock()
         self._stopped, self._threads = threading.Event(), list[threading.Thread]()
         self._version = self._epoch = 0  # the second changes when a thought that is under way becomes useless
-        self._written = -1
+        self._written, self._thought_seconds = -1, 0.0
         self._features: Features | None = None
         self._learner: Learner | None = None
         self._read = np.zeros(len(collection.keys), bool)
@@ -114,7 +114,8 @@ class Loop:
         with self._lock:
             if self._shown and self._shown[0] in (count, None):
                 return self._shown[1]
-            self._lock.wait_for(lambda: self._snapshot and self._snapshot.version == self._version, _PATIENCE)
+            if self._thought_seconds < _PATIENCE or not len(self._questions()):  # else no new thought comes in time
+                self._lock.wait_for(lambda: self._snapshot and self._snapshot.version == self._version, _PATIENCE)
             if (snapshot := self._snapshot) is None or (phase := self._phase()) in ("waiting", "finished"):
                 return Page(self._phase(), [])
             rows, beliefs = self._questions()[:count], snapshot.beliefs
@@ -125,6 +126,11 @@ class Loop:
                 items = sorted(self._items(rows), key=lambda item: (item.guess, -(item.confidence or 0)))
             self._shown = count, Page(phase, items)
             return self._shown[1]
+
+    def upcoming(self) -> list[int]:
+        """The images that the next grids are likely to hold, so that their pictures can be fetched ahead."""
+        with self._lock:
+            return self._questions()[: 4 * teaching.PAGE].tolist() if self._phase() == "teaching" else []
 
     def find(self, name: str, count: int = 24) -> Found:
         """The open images that are likeliest to be of a class."""
@@ -544,6 +550,7 @@ class Loop:
                     if self._learner is None or not read.any() or (last and last.version == version and not final):
                         return last
                     situation, descriptions = self._situation(), self._descriptions()
+                clock = Clock()
                 eager = final or not last or last.course.phase != "checking"
                 beliefs, way = self._learner.beliefs(situation, descriptions, read, eager), _way(situation)
                 standing = way.standing(situation)
@@ -558,7 +565,7 @@ class Loop:
                         self._attempts = [*self._attempts, course.attempt]
                         continue
                     self._errors.pop("learning", None)
-                    self._snapshot = snapshot
+                    self._snapshot, self._thought_seconds = snapshot, clock.seconds
                     self._lock.notify_all()
                     return snapshot
 

@@ -39,7 +39,7 @@ class Beliefs:
     probabilities: np.ndarray
     """Of each class, and then of ``other``."""
     names: np.ndarray | None
-    """The logits of the class names, centred on the pool, if the names say anything."""
+    """The logits of the class names, if the names say anything."""
     informed: bool = True
     """False while neither the names nor any label tell the classes apart."""
 
