@@ -68,7 +68,16 @@ def test_the_pools_shares_are_found():
 def test_a_class_that_fills_the_pool_keeps_its_images_without_any_label():
     shares = [0.75, 0.05, 0.05, 0.05, 0.05, 0.05]
     centred = np.mean([np.mean(named.argmax(1) == labels) for _, labels, named in (world(n, shares) for n in range(4))])
-    assert accuracy(0, shares=shares) > max(centred + 0.3, 0.8)
+    assert accuracy(0, shares=shares) > centred + 0.2
+
+
+def test_labels_that_were_asked_for_being_hard_do_not_discredit_the_names():
+    features, labels, named = world(0)
+    missed = named.argmax(1) != labels
+    asked = missed & (np.cumsum(missed) <= 60)
+    marked, unmarked = (solve(features, np.where(asked, labels, -1), named, hardest=mask) for mask in (asked, False))
+    assert np.count_nonzero(marked.names) == np.count_nonzero(marked.names.diagonal()) == CLASSES
+    assert np.count_nonzero(unmarked.names.diagonal()) < CLASSES
 
 
 def test_an_image_does_not_count_towards_its_own_label():

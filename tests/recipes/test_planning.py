@@ -7,7 +7,7 @@ from stand_ins import CLIPS, DINOS, EXPRESSIONS, FRUITS, pictures, write_picture
 import fewlabel
 from fewlabel import FewlabelError
 from fewlabel.networks import weights
-from fewlabel.recipes import auto
+from fewlabel.recipes import auto, choosing
 from fewlabel.recipes.speeds import Speeds
 from fewlabel.runs.request import make_request
 from fewlabel.runs.training import Training
@@ -76,7 +76,7 @@ def test_an_unknown_recipe_is_refused():
 
 def chosen(monkeypatch, classes=EXPRESSIONS, pool=200, image=0.002, labels=10, **options):
     """The plan of ``auto``, on a machine that takes ``image`` seconds for one with the fastest backbone."""
-    monkeypatch.setattr(auto, "image_seconds", lambda *_: image)
+    monkeypatch.setattr(choosing, "image_seconds", lambda *_: image)
     sources = {
         "labelled": pictures(classes, labels),
         "unlabelled": pictures(classes, pool, 1)[0],
@@ -118,7 +118,7 @@ def test_a_later_round_keeps_the_backbone_that_has_read_the_pool(monkeypatch, tm
     labelled, pool = write_pictures(tmp_path / "labelled", EXPRESSIONS, 3), tmp_path / "pool"
     sources = {"labelled": labelled, "unlabelled": write_pictures(pool, EXPRESSIONS, 30, 1, loose=True), "image": 0.9}
     assert chosen(monkeypatch, **sources).backbone == CLIPS[0]
-    monkeypatch.setattr(auto, "image_seconds", lambda *_: 0.001)
+    monkeypatch.setattr(choosing, "image_seconds", lambda *_: 0.001)
     first = fewlabel.train(labelled, unlabelled=pool, device="cpu", dtype="float32", out=tmp_path / "run")["plan"]
     later = chosen(monkeypatch, **sources)
     assert (later.backbone, later.size) == (first["backbone"], first["size"]) == (CLIPS[2], 224)

@@ -65,23 +65,25 @@ def solve(
     ridge: float = RIDGE,
     steps: int = STEPS,
     axes: np.ndarray | None = None,
-    hardest: bool = False,
+    hardest: np.ndarray | bool = False,
 ) -> Head:
     """``features`` are standardised, in float32, and ``labels`` is -1 for the pool's images.
 
     ``named`` has the uncentred zero-shot logits of each image, with zeros for a class that has no usable name. Without
     ``shares``, those of the pool are estimated. ``steps`` limits the rounds, and the regression's iterations.
 
-    ``hardest`` says that the labels were asked for where the model was least sure. They then show the borders between
-    the classes, but say little of the names, of how sure to be, or of the classes' mix.
+    ``hardest`` marks the labels that are no fair draw, as those asked for where a model was least sure. They show the
+    borders between the classes, but say little of the names, of how sure to be, or of the classes' mix.
     """
     known, classes, has_name = labels >= 0, named.shape[1], np.count_nonzero(named, axis=0) > 0
-    given = _Given(features[known], labels[known], classes, ridge * features.shape[1], steps, hardest)
-    usual, by_names_mix = _usual_levels(named, labels, given.has_every_class and not hardest)
+    fair = known & ~np.asarray(hardest)
+    none_fair = bool(np.any(hardest)) and not fair.any()
+    given = _Given(features[known], labels[known], classes, ridge * features.shape[1], steps, none_fair)
+    judges = _Given(features[fair, :0], labels[fair], classes, 0, 0, none_fair)
+    usual, by_names_mix = _usual_levels(named, labels, fair & judges.has_every_class)
     named = named - usual
-    names, all_believed = believed_names(named[known], given.labels, has_name)
-    if hardest:
-        names, all_believed = np.diag(has_name).astype(np.float32), bool(has_name.any())
+    names, all_believed = believed_names(named[fair], judges.labels, has_name)
+    all_believed = bool(has_name.any()) if none_fair else all_believed
     names = _NAME_WEIGHT * names
     by_names, gaussians = named @ names, _Gaussians(features, known, principal_axes(features) if axes is None else axes)
 
@@ -98,29 +100,29 @@ def solve(
         by_clusters, weights, bias = gaussians.fit(soft)
         logits = by_names + by_clusters
 
-    of_names, of_clusters = (_TRUST, _TRUST) if hardest else given.scales(by_names[known], by_clusters[known])
+    of_names, of_clusters = (_TRUST, _TRUST) if none_fair else judges.scales(by_names[fair], by_clusters[fair])
     if known.all() and not given.has_every_class:  # no image at all shows where the other classes lie
         of_names, of_clusters = 1.0, 0.0
     logits = of_names * by_names + of_clusters * by_clusters
     more_weights, more_bias = given.correction(logits[known])
-    if shares is None and not known.all() and given.has_every_class and not hardest:
+    if shares is None and not known.all() and judges.has_every_class:
         # The labels show a class that draws others' images.
-        mix = estimate_mix(logits[~known] + given.mix, logits[known] + given.mix, given.labels).shares
+        mix = estimate_mix(logits[~known] + judges.mix, logits[fair] + judges.mix, judges.labels).shares
     bias = of_clusters * bias + more_bias - of_names * usual @ names
     return Head(of_names * names, of_clusters * weights + more_weights, bias, mix)
 
 
-def _usual_levels(named: np.ndarray, labels: np.ndarray, fair: bool) -> tuple[np.ndarray, np.ndarray]:
+def _usual_levels(named: np.ndarray, labels: np.ndarray, fair: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The logit that each name would have on average if all classes were equally common, and how common they are.
 
     Some names suit all images of a kind better than others do, which is no evidence. But the plain mean would also
     take away the lead of a class that fills most of the pool. So each class's surest images count alike, and so do
-    its labels, if they are ``fair`` ones of every class.
+    its ``fair`` labels, which are none or some of every class.
     """
     classes, known = named.shape[1], labels >= 0
     usual, mix = named.mean(0), np.full(classes, 1 / classes)
-    each = 1 / np.bincount(labels[known], minlength=classes)[labels[known]]
-    by_labels, count = each @ named[known] / classes, fair * classes**2 / (each @ each or 1)
+    each = 1 / np.bincount(labels[fair], minlength=classes)[labels[fair]]
+    by_labels, count = each @ named[fair] / classes, classes**2 / (each @ each) if fair.any() else 0
     for _ in range(_LEVELLING_ROUNDS):
         soft = _posterior(2 * (named - usual), mix**0.75)
         mix = _floored(soft[~known])
@@ -163,10 +165,10 @@ class _Given:
     """The labelled images. Their own mix of classes is allowed for, so that it does not end up in the logits."""
 
     def __init__(
-        self, features: np.ndarray, labels: np.ndarray, classes: int, penalty: float, steps: int, hardest: bool
+        self, features: np.ndarray, labels: np.ndarray, classes: int, penalty: float, steps: int, even: bool
     ) -> None:
         self.labels, self.targets = labels, np.eye(classes, dtype=np.float32)[labels]
-        self.mix, self._steps = np.log(label_shares(labels, classes), dtype=np.float32) * (not hardest), steps
+        self.mix, self._steps = np.log(label_shares(labels, classes), dtype=np.float32) * (not even), steps
         self.has_every_class = bool(self.targets.any(0).all())
         rows = np.column_stack([features, np.ones(len(labels), np.float32)])
         penalties = np.r_[np.full(features.shape[1], penalty), _BIAS_DOUBT**-2].astype(np.float32)

@@ -25,9 +25,9 @@ from fewlabel.growing.settings import LONGER_FINAL_HEAD, GrowSettings
 from fewlabel.growing.settle import settle
 from fewlabel.growing.task import Task
 from fewlabel.model.classifier import Model
-from fewlabel.recipes.auto import NEEDS_POOL
 from fewlabel.recipes.base import Compare, Job, Predict, Recipe
 from fewlabel.recipes.cross_validation import HeldOut
+from fewlabel.recipes.draft import NEEDS_POOL
 from fewlabel.recipes.learner import STARTING_SAMPLE
 from fewlabel.runs.request import Request
 from fewlabel.runs.result import Result
