@@ -43,7 +43,7 @@ def application(loop: Loop, close: Callable[[], None]) -> Starlette:
         loop.finish()
 
     calls: list[Callable[..., Any]] = [
-        *(status, loop.page, loop.find, loop.similar, loop.browse),
+        *(status, loop.page, loop.upcoming, loop.find, loop.similar, loop.browse),
         *(loop.answer, loop.correct, loop.undo, loop.set_goal),
         *(loop.consequence, loop.add_class, loop.rename_class, loop.describe_class, loop.merge_classes),
         *(folder, finish, close),

@@ -22,5 +22,7 @@ export async function save(name, answers) {
   }
 }
 
+export const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
+
 export const picture = (id, size) => `pictures/${id}/${size}`;
 export const thumbnail = (id) => picture(id, devicePixelRatio > 1 ? "medium" : "small");

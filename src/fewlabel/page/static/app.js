@@ -3,7 +3,7 @@
 // A screen has a `name` and its `parts`. One that shows images also has `current()` and `choose(word)`. `isQuestion`
 // marks those that the loop chose, which are replaced when it moves on.
 
-import { call, Gone, thumbnail } from "./api.js";
+import { call, Gone, pause, thumbnail } from "./api.js";
 import { checking } from "./checking.js";
 import { choiceNamed, drawClasses, flash, setClasses } from "./classes.js";
 import { find, onKey } from "./commands.js";
@@ -63,7 +63,7 @@ const app = {
     const patientUntil = performance.now() + (["start", "waiting"].includes(app.screen.name) ? 0 : PATIENCE);
     let [page] = await Promise.all([call("page"), app.refresh()]);
     while (page.phase === "waiting" && performance.now() < patientUntil) {
-      await new Promise((resume) => setTimeout(resume, 30));
+      await pause(30);
       page = await call("page");
     }
     if (page.phase === "finished") await write();

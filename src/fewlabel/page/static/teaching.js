@@ -1,12 +1,12 @@
 // The grid of guesses: correct the wrong ones, and confirm the rest.
 
-import { call, save, thumbnail } from "./api.js";
+import { call, pause, save, thumbnail } from "./api.js";
 import { choiceNamed } from "./classes.js";
 import { draftOf, setDrafts } from "./drafts.js";
 import { button, counted, fill, frame, kbd, make, toast } from "./elements.js";
 import { Grid } from "./grid.js";
 
-const AHEAD = 144;
+const ROUNDS_AHEAD = 5;
 const GLANCE = 400; // milliseconds before a new grid can be confirmed, so that a second press does not do it unseen
 
 /** `next` shows what follows the grid. A `title` marks the result of a search. */
@@ -28,14 +28,17 @@ export function teaching(app, found, { title, next }) {
     },
   });
 
-  /** While the person looks, fetch the images that the model is least sure of. The next grid will have many of them. */
+  /** While the person looks, fetch the likely next images. They change once the model has learnt from the last grid. */
   async function onceLoaded() {
     confirmButton.disabled = false;
-    if (title) return;
-    const likely = await call("browse", { shelf: "model", count: AHEAD }).catch(() => ({ items: [] }));
-    for (const { id } of likely.items) {
-      if (!grid.element.isConnected || document.body.ariaBusy === "true") return;
-      await make("img", { src: thumbnail(id) }).decode().catch(() => {});
+    const fetched = new Set(items.map(({ id }) => id));
+    for (let round = 0; round < ROUNDS_AHEAD && !title; round += 1) {
+      for (const id of await call("upcoming").catch(() => [])) {
+        if (!grid.element.isConnected) return;
+        if (!fetched.has(id)) await make("img", { src: thumbnail(id) }).decode().catch(() => {});
+        fetched.add(id);
+      }
+      await pause(1000);
     }
   }
 
