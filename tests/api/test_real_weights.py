@@ -1,4 +1,4 @@
-"""The default recipe under a time budget, with real pretrained weights. The downloads come to 1.0 GB."""
+"""The default recipe under a time budget, with real pretrained weights. The downloads come to 1.3 GB."""
 
 from needs import missing
 from sklearn.datasets import load_digits
@@ -20,37 +20,33 @@ def table(path, images):
     return path
 
 
-def test_real_faces_get_a_tuned_student_that_the_class_names_carry_far(real_data, tmp_path):
+def test_real_faces_are_told_apart_by_the_class_names_alone(real_data, tmp_path):
     fer = real_data("fer2013") / "fer2013"
-    download(*CLIPS)
-    labelled = [file for folder in sorted(fer.glob("train/*")) for file in sorted(folder.iterdir())[:5]]
-    pool = sorted({*fer.glob("train/*/*.jpg")} - {*labelled})[::54]
+    download(*CLIPS[:2])
+    pool = sorted(fer.glob("train/*/*.jpg"))[::70]
     test = table(tmp_path / "test.csv", sorted(fer.glob("test/*/*.jpg"))[::12])
+    classes = sorted(folder.name for folder in fer.glob("train/*"))
 
-    # The default budget would choose a slower backbone. This one still lets a busy machine tune the fastest.
+    # The default backbone would be a far larger download, and take minutes.
     result = fewlabel.train(
-        table(tmp_path / "labelled.csv", labelled),
-        unlabelled=table(tmp_path / "pool.csv", pool),
-        minutes=5,
-        out=tmp_path / "run",
+        classes=classes, unlabelled=table(tmp_path / "pool.csv", pool), backbone=CLIPS[1], out=tmp_path / "run"
     )
     plan = result["plan"]
-    assert (plan["method"], plan["name_prior"], plan["backbone"] in CLIPS) == ("noisy-student", True, True)
-    assert plan["tune"] == ("last:4" if plan["device"] == "cpu" else "all")
-    assert result["counts"]["unlabelled_used"] > 0
-    assert fewlabel.evaluate(tmp_path / "run", test)["accuracy"] > 0.42  # without the names, it is about 0.3
+    assert (plan["method"], plan["name_prior"], plan["size"]) == ("transductive", True, 160)
+    assert result["counts"]["unlabelled_used"] > 300
+    assert fewlabel.evaluate(tmp_path / "run", test)["accuracy"] > 0.45  # the commonest class is a quarter
 
 
-def test_real_digits_get_a_self_trained_head_on_dinov2(tmp_path):
+def test_real_digits_get_a_solved_head_without_their_numbers_as_names(tmp_path):
     download(CLIPS[0], DINOS[0])
     images, labels = load_digits(return_X_y=True)
     images = images.reshape(-1, 8, 8) / 16
 
     result = fewlabel.train(
-        (images[:1500:10], labels[:1500:10]), unlabelled=images[:1500], minutes=1, out=tmp_path / "run"
+        (images[:1500:10], labels[:1500:10]), unlabelled=images[:1500], minutes=0.5, out=tmp_path / "run"
     )
     plan = result["plan"]
-    assert (plan["method"], plan["tune"], plan["name_prior"]) == ("self-training", "head", False)
-    assert plan["backbone"] in DINOS
+    assert (plan["method"], plan["tune"], plan["name_prior"]) == ("transductive", "head", False)
+    assert plan.get("beside", plan["backbone"]) in DINOS
     assert result["counts"]["unlabelled_used"] > 0
     assert fewlabel.evaluate(tmp_path / "run", (images[1500:], labels[1500:]))["accuracy"] > 0.6
