@@ -13,11 +13,11 @@ from fewlabel.cli import app
 pytestmark = pytest.mark.usefixtures("stand_ins")
 
 
-def train(folder, classes, pool, labels=10):
+def train(folder, classes, pool, labels=10, **options):
     """``labels`` labelled and ``pool`` unlabelled pictures of each class. Gives the result and the saved settings."""
     labelled = write_pictures(folder / "labelled", classes, labels)
     unlabelled = write_pictures(folder / "pool", classes, pool, seed=1, loose=True)
-    result = fewlabel.train(labelled, unlabelled=unlabelled, out=folder / "run")
+    result = fewlabel.train(labelled, unlabelled=unlabelled, out=folder / "run", **options)
     return result, tomllib.loads((folder / "run" / "settings.toml").read_text(encoding="utf-8"))
 
 
@@ -35,7 +35,7 @@ def repeat(folder, monkeypatch):
 
 
 def test_faces_with_many_labels_get_a_tuned_student_that_is_itself_cross_validated(tmp_path, monkeypatch):
-    result, settings = train(tmp_path, EXPRESSIONS, 170, labels=100)
+    result, settings = train(tmp_path, EXPRESSIONS, 170, labels=100, backbone=CLIPS[0])
     plan = result["plan"]
     assert (plan["method"], plan["name_prior"], settings["face_prompts"]) == ("noisy-student", True, True)
     assert plan["tune"] == ("last:4" if plan["device"] == "cpu" else "all")

@@ -58,7 +58,8 @@ def test_a_moved_model_gives_the_logged_scores_whatever_the_batch(data, tmp_path
     model = shutil.move(tmp_path / "run" / "model", tmp_path / "moved")
     monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path / "empty"))
     result["test"].pop("with_balanced", None)
-    assert fewlabel.evaluate(model, data["test"]).items() >= (result["test"] | {"classes": CLASSES}).items()
+    logged, scored = result["test"] | {"classes": CLASSES}, fewlabel.evaluate(model, data["test"])
+    assert {key: scored[key] for key in logged} == logged
     together = fewlabel.predict(model, data["test"])
     assert fewlabel.predict(model, together[17]["path"]) == [together[17]]
 

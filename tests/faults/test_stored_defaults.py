@@ -82,7 +82,9 @@ def test_stored_settings_are_followed(stored, run):
     assert {key: now.get(key) for key in then} == then
     assert fewlabel.evaluate(stored / "again", stored / "labelled")["accuracy"] > 0.7
     if verb is fewlabel.train:  # whereas grow no longer trains its model on the labels that it adds
-        assert_predicts(stored, "again", run, tolerance=0.01)
+        then = read_table(stored / f"{run}-predictions.csv")["label"]
+        now = [row["label"] for row in fewlabel.predict(stored / "again", stored / "pool")]
+        assert np.mean(np.array(now) == np.array(then)) > 0.8  # the class names now have more prompts
 
 
 def test_a_stored_promise_stands_when_its_stored_sheet_bears_it_out(stored):

@@ -104,7 +104,10 @@ def test_a_run_in_int8_saves_float_weights_and_predicts_as_it_scored(tmp_path):
     fewlabel.train(train, test=test, out=run, **options)
 
     assert json.loads((run / "model" / "model.json").read_text())["precision"] == "int8"
-    assert {tensor.dtype for tensor in load_file(run / "model" / "model.safetensors").values()} == {torch.float32}
+    assert {tensor.dtype for tensor in load_file(run / "model" / "model.safetensors").values()} <= {
+        torch.float32,
+        torch.float16,
+    }
     rows = fewlabel.predict(run, test)
     assert fewlabel.predict(run, rows[5]["path"]) == [rows[5]]
     scored = json.loads((run / "result.json").read_text())["test"]

@@ -129,7 +129,7 @@ class Model:
         return Outputs(self._calibrated(self._classify(features)), strangeness.cpu().numpy(), features.cpu().numpy())
 
     def _calibrated(self, logits: np.ndarray) -> np.ndarray:
-        return (torch.from_numpy(logits).double() / self.card.temperature).softmax(1).numpy()
+        return calibrated_softmax(logits, self.card.temperature)
 
     def _classify(self, features: Tensor) -> np.ndarray:
         logits = in_fixed_batches(self.network.classify, features, _HEAD_BATCH).cpu().numpy()
@@ -146,3 +146,7 @@ class Model:
         for place, output in enumerate(trunk_outputs(self.trunk, self.cache, images, self._batch, view, number)):
             features = in_fixed_batches(lambda rows: network.features(network.prepare(rows)), output, self._batch)
             yield _Batch(images[place * self._batch : (place + 1) * self._batch], output, features)
+
+
+def calibrated_softmax(logits: np.ndarray, temperature: float) -> np.ndarray:
+    return (torch.from_numpy(logits).double() / temperature).softmax(1).numpy()

@@ -18,7 +18,7 @@ from fewlabel.runtime.seeds import generator
 _FALSE_FLAGS = 0.01  # the share of familiar images that is flagged
 _FAR_OUT = 0.0002  # the share that each lesser measure may add
 _SURELY_TYPICAL = 0.85  # a pool image is learnt from if it is no odder than this share of the labelled ones
-_QUICK_SAMPLE, _SLOW_SAMPLE = 2000, 400  # by whether an image costs a pass through a pretrained network
+_QUICK_SAMPLE, SLOW_SAMPLE = 2000, 400  # by whether an image costs a pass through a pretrained network
 _LEAST_IMAGES, _LEAST_TO_SCREEN, _MANY = 12, 30, 500
 _CLEARLY_MIXED = 0.06  # of a pool, beyond nearly all labelled images. Chance alone gives half of that at times.
 _TAIL = 0.93  # the scores' tail is a little shorter than an exponential one
@@ -39,7 +39,7 @@ def familiarised(model: Model, labelled: Images, pool: Images, gate_steps: int =
         pool = pool[cache.view().holds(pool.hashes)]
     gated = scratch and gate_steps >= _GATE_STEPS[0] and len(labelled) + len(pool) >= _MANY
     quick = scratch or not model.on_cpu or cache
-    images = _sample(labelled, pool, _GATE_SAMPLE if gated else _QUICK_SAMPLE if quick else _SLOW_SAMPLE)
+    images = _sample(labelled, pool, _GATE_SAMPLE if gated else _QUICK_SAMPLE if quick else SLOW_SAMPLE)
     some = [images[[row]] for row in range(min(len(images), _MANY))]
     grey = bool(some) and all(is_grey(image.pixels()).all() for image in some)
     has_blanks = sum(contrast(_pixels(image)).item() < 1 for image in some) > _FALSE_FLAGS * len(some)

@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from scipy import special
 
 from fewlabel.analysis.intervals import CROSS_VALIDATED
 from fewlabel.analysis.metrics import paired_difference, scores
 from fewlabel.analysis.verdict import not_scored, verdict
 from fewlabel.data.images import Images
 from fewlabel.data.pixels.pictures import save_picture
-from fewlabel.model.classifier import Model
+from fewlabel.model.classifier import Model, calibrated_softmax
 from fewlabel.runs.result import Accuracies, Result, Scores, Split, baseline_name, main_split
 
 _MISTAKES = 24
@@ -33,8 +32,8 @@ class Scored:
     def of(model: Model, images: Images) -> "Scored":
         logits, card = model.logits(images), model.card
         offsets = model.as_balanced().card.offsets - card.offsets
-        balanced = _softmax(logits + offsets, card.temperature) if offsets.any() else None
-        return Scored(images, _softmax(logits, card.temperature), balanced=balanced)
+        balanced = calibrated_softmax(logits + offsets, card.temperature) if offsets.any() else None
+        return Scored(images, calibrated_softmax(logits, card.temperature), balanced=balanced)
 
     @staticmethod
     def of_logits(
@@ -45,8 +44,8 @@ class Scored:
         balanced: np.ndarray | None = None,
     ) -> "Scored":
         """From cross-validation. ``balanced`` has the logits that the same models give under ``--balanced``."""
-        even = None if balanced is None else _softmax(balanced, temperature)
-        return Scored(images, _softmax(logits, temperature), weights, CROSS_VALIDATED, even)
+        even = None if balanced is None else calibrated_softmax(balanced, temperature)
+        return Scored(images, calibrated_softmax(logits, temperature), weights, CROSS_VALIDATED, even)
 
     def as_balanced(self) -> "Scored":
         return self if self.balanced is None else replace(self, probabilities=self.balanced, balanced=None)
@@ -75,10 +74,6 @@ def add_scores(result: Result, model: dict[Split, Scored], baseline: dict[Split,
         result["comparison"] = {"on": name} | _compared(main, baseline[name], "class_shares" in result)
     result["verdict"] = verdict(result[name], result["classes"], result.get("comparison"), baseline_name(result))
     result["mistakes"] = _save_mistakes(main, result["classes"], run)
-
-
-def _softmax(logits: np.ndarray, temperature: float) -> np.ndarray:
-    return special.softmax(logits.astype(np.float64) / temperature, axis=1)
 
 
 def _both_adjustments(scored: Scored) -> Scores:

@@ -11,7 +11,7 @@ from fewlabel.data.findings import Exclusion
 from fewlabel.data.listing import Data, Listing
 from fewlabel.errors import FewlabelError
 from fewlabel.model.classifier import Model
-from fewlabel.model.familiarising import familiarised
+from fewlabel.model.familiarising import SLOW_SAMPLE, familiarised
 from fewlabel.model.storage import load_model, save_model
 from fewlabel.recipes.base import Fitted, Job, Predict, Recipe
 from fewlabel.recipes.cross_validation import CrossValidation, HeldOut
@@ -73,7 +73,7 @@ def conclude(run: Run, trained: Trained) -> tuple[Result, Model | None]:
         say(finding_line(finding))
     model = fitted.model
     if not settings.run.scores_only:
-        seen = fitted.pool.images if len(fitted.pool.images) else run.pool
+        seen = run.pool[np.array([key not in fitted.pool.left_out for key in run.pool.keys], bool)]
         model = familiarised(model, data.labelled, seen, gate_steps=settings.run.steps // 4)
         save_model(model, folder.path / "model")
         model = load_model(folder.path, settings.run.device, settings.own).with_cache(run.recipe.learner.backbone.cache)
@@ -116,6 +116,13 @@ def conclude(run: Run, trained: Trained) -> tuple[Result, Model | None]:
 
 
 def concluding_jobs(recipe: Recipe, listing: Listing, differs_from_baseline: bool) -> list[Job]:
+    run, counts = recipe.learner.settings.run, listing.counts
+    looks_again = not (run.scores_only or recipe.learner.settings.tuning.head_only)
+    familiar = Predict(recipe.learner, "pool", min(run.pool_limit, counts.pool, SLOW_SAMPLE) * looks_again)
+    return [familiar, *_scoring_jobs(recipe, listing, differs_from_baseline)]
+
+
+def _scoring_jobs(recipe: Recipe, listing: Listing, differs_from_baseline: bool) -> list[Job]:
     run, counts, baseline = recipe.learner.settings.run, listing.counts, recipe.baseline()
     scoring = [Predict(recipe.learner, "scored", counts.test + 2 * counts.validation)]
     if not (run.baseline and differs_from_baseline and (scoring[0].count or run.held_folds)):
