@@ -3,12 +3,15 @@
 import re
 import shlex
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 from shapes import CLASSES, write_shapes
+from stand_ins import FRUITS, write_pictures
 from typer.testing import CliRunner
 
+import fewlabel
 from fewlabel.cli import app
 from fewlabel.data import inputs
 from fewlabel.data.pixels import decoding
@@ -17,6 +20,7 @@ from fewlabel.data.readers import sources
 from fewlabel.data.readers.published import downloads
 from fewlabel.data.readers.tables import read_table, write_table
 from fewlabel.growing import report_data
+from fewlabel.networks.tuning import Scratch
 
 DOCS = Path(__file__).parents[2] / "docs"
 SMALL = shlex.split("--backbone tiny --steps 4 --batch-size 6 --set baseline=false --set folds=2")
@@ -119,3 +123,37 @@ def test_the_pages_on_data(command, monkeypatch):
         kept = {"1": "surprise", "sad": "negative", "angry": "negative", "happy": "happy"}
         expected = {number: kept[label] for number, label in expected.items() if label in kept}
     assert used == expected
+
+
+@pytest.mark.usefixtures("stand_ins")
+def test_the_pages_on_training_and_labelling_with_the_default_backbones(monkeypatch):
+    """Their commands in turn, but with the classes that the stand-ins know, and a simulated person for the page."""
+    pytest.importorskip("onnxscript")
+
+    def person(paths):
+        return [list(FRUITS)[int(Path(path).stem.partition("-")[2]) % 3] for path in paths]
+
+    monkeypatch.setattr(fewlabel, "label", partial(fewlabel.label, answer=person), raising=False)
+    monkeypatch.setattr(Scratch, "enough_steps", lambda *_: 3)
+    for seed, name in enumerate(("labelled", "held-out", "scans", "pool", "new-images", "photos")):
+        write_pictures(Path(name), FRUITS, 5, seed, loose=seed > 2)
+    pages = "training.md", "predicting.md", "export.md", "pictures.md", "labelling.md", "../README.md"
+    for page in pages:
+        for command in commands(page):
+            words = [word.replace("hat,shoes,dress", ",".join(FRUITS)) for word in command]
+            if words[0] in ("label", "train") and "--out" in words:  # several pages give these folders one name
+                out = words[-1] if words[-2] == "--out" else ""
+                words[-1] = {"labelled": "sitting", "run": "scanned" if page == "pictures.md" else "run"}.get(
+                    out, words[-1]
+                )
+            if words == ["label", "labelled"]:
+                words[-1] = "sitting"
+            if words[0] == "spot-check":
+                sheet = read_table(Path(words[-1]))
+                write_table(Path(words[-1]), sheet | {"label": person(sheet["path"])})
+            done = CliRunner().invoke(app, words, catch_exceptions=False)
+            assert done.exit_code == 0, (page, words, done.output)
+    predicted, labelled = (read_table(Path(table)) for table in ("predictions.csv", "sitting/labels.csv"))
+    for table in predicted, labelled:
+        assert sum(map(str.__eq__, table["label"], person(table["path"]))) >= 12  # of 15
+    assert all(Path(made).exists() for made in ("named/model", "again/model", "small.onnx", "grown/labels.csv"))
