@@ -113,8 +113,8 @@ def sitting(start, truth, seed, options):
 
 def compare(start, truth, classes, options):
     with open_loop(start, background=False) as loop:
-        loop.catch_up()
-        beliefs, keys = loop._snapshot.beliefs, loop._snapshot.situation.keys
+        loop.workers.catch_up()
+        beliefs, keys = loop._sitting.snapshot.beliefs, loop._sitting.snapshot.situation.keys
     labels = np.array([classes.index(name) for name in truth(keys)])
 
     def ours(answers):
@@ -136,7 +136,6 @@ STRATEGIES = {
     "least-confident": ("UncertaintySampling", {"method": "least_confident"}),
     "entropy": ("UncertaintySampling", {"method": "entropy"}),
     "falcun": ("Falcun", {}),
-    "core-set": ("CoreSet", {}),
 }
 
 
@@ -152,8 +151,7 @@ def activeml(name, points, classes, seed):
 
     def choose(answers, count, rng):
         model.fit(points, answers)
-        arguments = {} if kind == "CoreSet" else {"clf": model, "fit_clf": False}
-        return model.predict_proba(points), strategy.query(points, answers, batch_size=count, **arguments)
+        return model.predict_proba(points), strategy.query(points, answers, clf=model, fit_clf=False, batch_size=count)
 
     return choose
 

@@ -51,11 +51,11 @@ def test_a_reload_a_double_click_and_a_second_tab_count_nothing_twice(loop, phot
 def test_a_full_disk_saves_nothing_of_a_page_and_it_can_be_sent_again(loop, photos):
     answers = dict.fromkeys(range(400), "red")
     loop.page()
-    loop._store._db.execute("PRAGMA max_page_count = 1")  # which SQLite raises to the present size
+    loop._sitting.store._db.execute("PRAGMA max_page_count = 1")  # which SQLite raises to the present size
     with pytest.raises(FewlabelError, match="disk is full"):
         loop.answer(answers, "once")
     assert loop.status().asked == 0
-    loop._store._db.execute("PRAGMA max_page_count = 100000")
+    loop._sitting.store._db.execute("PRAGMA max_page_count = 100000")
     assert loop.answer(answers, "once") == 400
 
 

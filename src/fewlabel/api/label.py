@@ -86,17 +86,17 @@ def open_loop(
         for note in loop.status().notes:
             say(note)
         if background:
-            loop.start()
+            loop.workers.start()
         try:
             yield loop
-            loop.stop()
+            loop.workers.stop()
             if loop.unread:
                 say(
                     counted(loop.unread, "Reading the last {n} image{|s}, so that each has a guess. Ctrl-C stops that.")
                 )
-                loop.catch_up()
+                loop.workers.catch_up()
         finally:
-            loop.stop()
+            loop.workers.stop()
             if loop.can_finish:
                 _show(loop.finish(), loop.folder)
 
@@ -109,7 +109,7 @@ def _ask(person: Person, loop: Loop, most: int | None) -> None:
     loop.limit(most)
     told: set[str] = set()
     while True:
-        loop.catch_up()
+        loop.workers.catch_up()
         status = loop.status()
         count = teaching.page_size(status.asked)
         if status.phase == "checking":  # a check may end with any answer, so the pages shrink towards that

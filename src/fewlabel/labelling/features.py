@@ -23,11 +23,13 @@ from fewlabel.networks.backbones import describe
 from fewlabel.networks.text_prior import names_say_something
 from fewlabel.networks.trunk import as_batch
 from fewlabel.recipes.backbone import Backbone
-from fewlabel.recipes.candidates import FOR_FACES, FOR_NAMED
+from fewlabel.recipes.candidates import CLIP_B16, CLIP_B32, DINO_S
 from fewlabel.recipes.learner import FACE_INNER_LAYERS
 from fewlabel.recipes.options import Options
 
-_FOR_FACES, _FOR_OTHERS = FOR_FACES[2], FOR_NAMED[2]  # the strongest that give the first grid within seconds
+# The strongest that give the first grid within seconds.
+_FOR_FACES = {"backbone": CLIP_B16, "size": 160}
+_FOR_OTHERS = {"backbone": CLIP_B32, "size": 224, "beside": DINO_S, "beside_size": 168}
 _CHUNK = 32
 _SAVE_SECONDS = 20.0  # the most reading that a kill loses
 _USUAL_SIDE = 224
@@ -73,8 +75,8 @@ class Features:
             return plan, self._load(plan)
 
         named = settings.backbone != "auto"
-        for_faces = _FOR_FACES.values | ({} if settings.beside else {"inner_layers": FACE_INNER_LAYERS})
-        values = {"backbone": settings.backbone} if named else for_faces if faces else _FOR_OTHERS.values
+        for_faces = _FOR_FACES | ({} if settings.beside else {"inner_layers": FACE_INNER_LAYERS})
+        values = {"backbone": settings.backbone} if named else for_faces if faces else _FOR_OTHERS
         plan, backbone = planned(values, faces)
         if faces or backbone.zero_shot is None:
             return plan, backbone

@@ -18,6 +18,7 @@ from fewlabel.labelling import classes
 from fewlabel.labelling.collection import Collection, Listed
 from fewlabel.labelling.loop import Loop
 from fewlabel.labelling.settings import DEFAULT_GOAL, FIXED, READING, LabelSettings, settings_of
+from fewlabel.labelling.sitting import Sitting
 from fewlabel.labelling.store import FILE, Store
 from fewlabel.runs.folder import read_result
 from fewlabel.runs.sources import as_sources
@@ -75,13 +76,13 @@ def opened(images: Any, labelled: Any, out: PathLike | None, values: Mapping[str
             goal = own.goal or (None if store.note("goal") else DEFAULT_GOAL)
             store.set_notes(**{"goal": [goal.kind, goal.level]} if goal else {}, request=_remembered(request, folder))
             store.set_notes(tried=(tried := max(tried, found.tried, store.note("tried", 0))))
-            loop = Loop(folder, store, collection, own, tried)
+            loop = Loop(folder, Sitting(store, collection, own, tried))
             if added:
                 loop.withdraw()
         write_text(folder / MARKER, "A folder of fewlabel label.\n")
         for leftover in folder.rglob(PARTIAL):
             leftover.unlink()
-        stack.callback(loop.stop)
+        stack.callback(loop.workers.stop)
         yield loop
 
 
