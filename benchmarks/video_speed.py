@@ -20,11 +20,12 @@ WIDTH, HEIGHT, TIMES = 1280, 720, 10
 def at_720p(source, target):
     with av.open(str(source)) as clip:
         pictures = clip.streams.video[0]
-        if (pictures.width, pictures.height) == (WIDTH, HEIGHT):
+        if (pictures.codec_context.width, pictures.codec_context.height) == (WIDTH, HEIGHT):
             return source
         with av.open(str(target), "w") as file:
             stream = file.add_stream("libx264", pictures.average_rate, {"preset": "veryfast"})
-            stream.width, stream.height, stream.bit_rate = WIDTH, HEIGHT, 4_000_000
+            codec = stream.codec_context
+            codec.width, codec.height, codec.bit_rate = WIDTH, HEIGHT, 4_000_000
             for frame in clip.decode(pictures):
                 file.mux(stream.encode(frame.reformat(WIDTH, HEIGHT, interpolation="BICUBIC")))
             file.mux(stream.encode())

@@ -25,9 +25,10 @@ def write_clip(path, frames=30, rate=10, codec="libx264", times=None, prepare=No
     frames = list(map(numbered, range(frames))) if isinstance(frames, int) else frames
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", container_options=container or {}) as file:
-        stream = file.add_stream(codec, rate, options={"g": "10", "sc_threshold": "0", **(options or {})})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        regular_keys = {"g": "10"} | ({} if codec in ("mjpeg", "libvpx-vp9") else {"sc_threshold": "0"})
+        stream = file.add_stream(codec, rate, options=regular_keys | (options or {}))
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
         if prepare:

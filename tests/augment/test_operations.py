@@ -32,17 +32,25 @@ def affine(matrix):
     return lambda image, value: image.transform(image.size, Image.Transform.AFFINE, matrix(value, *image.size))
 
 
-def enhance(kind):
-    return lambda image, factor: kind(image).enhance(factor)
+@pytest.mark.parametrize(
+    ("ours", "kind"),
+    [
+        (colour.brightness, ImageEnhance.Brightness),
+        (colour.saturation, ImageEnhance.Color),
+        (colour.contrast, ImageEnhance.Contrast),
+        (colour.sharpness, ImageEnhance.Sharpness),
+    ],
+)
+def test_blends_equal_pillow_up_to_rounding(pictures, ours, kind):
+    def enhanced(image, factor):
+        return kind(image).enhance(factor)
+
+    assert largest_gap(pictures, ours, enhanced, np.linspace(0.05, 2, COUNT)) <= 1  # Pillow 13 rounds, and 12 truncates
 
 
 @pytest.mark.parametrize(
     ("ours", "pillow", "low", "high"),
     [
-        (colour.brightness, enhance(ImageEnhance.Brightness), 0.05, 2),
-        (colour.saturation, enhance(ImageEnhance.Color), 0.05, 2),
-        (colour.contrast, enhance(ImageEnhance.Contrast), 0.05, 2),
-        (colour.sharpness, enhance(ImageEnhance.Sharpness), 0.05, 2),
         (colour.posterize, lambda image, bits: ImageOps.posterize(image, int(bits)), 1, 8.9),
         (colour.solarize, ImageOps.solarize, 0, 256),
         (geometry.rotate, Image.Image.rotate, -45, 45),
@@ -83,7 +91,7 @@ def test_hue_is_pillows_up_to_its_eight_bit_colour_wheel(pictures):
 @pytest.mark.parametrize("name", geometry.FILTERS)
 def test_enlarging_equals_pillows_crop_and_resize(pictures, name):
     def resized(image, box):
-        top, left, height, width = box
+        top, left, height, width = box.tolist()
         return image.crop((left, top, left + width, top + height)).resize(image.size, Image.Resampling[name.upper()])
 
     rng = np.random.default_rng(1)

@@ -91,12 +91,17 @@ def pillow_operation(image, which, factor, bits, threshold, degrees, slope, shif
     def affine(*matrix):
         return image.transform(image.size, Image.Transform.AFFINE, matrix)
 
+    def enhanced(enhancer):
+        """Truncated, whatever Pillow's version does: later steps would magnify a difference of one level."""
+        base = np.float32(enhancer(image).degenerate)
+        return Image.fromarray((base + np.float32(factor) * (np.float32(image) - base)).clip(0, 255).astype(np.uint8))
+
     enhancers = [ImageEnhance.Brightness, ImageEnhance.Color, ImageEnhance.Contrast, ImageEnhance.Sharpness]
     return [
         image,
         ImageOps.autocontrast(image),
         ImageOps.equalize(image),
-        *[enhancer(image).enhance(factor) for enhancer in enhancers],
+        *map(enhanced, enhancers),
         ImageOps.posterize(image, int(bits)),
         ImageOps.solarize(image, threshold),
         image.rotate(degrees),

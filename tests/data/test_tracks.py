@@ -56,7 +56,7 @@ def test_each_face_keeps_its_track_from_the_frame_it_appears_in(meeting, monkeyp
     for (box, crop), followed, row in zip(
         all_faces(fetch(last.keys[-1], inputs.packs), 48), last.images.pixels()[-2:], rows[-2:], strict=True
     ):
-        assert np.corrcoef(crop.ravel(), followed.ravel())[0, 1] > 0.8
+        assert np.corrcoef(crop.ravel(), followed.ravel())[0, 1] > 0.7  # a few degrees of tilt cost this much
         assert [row[name] for name in ("x", "y", "width", "height")] == pytest.approx(box, abs=0.15 * box[3])
 
 

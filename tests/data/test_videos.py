@@ -17,6 +17,7 @@ from fewlabel.data.readers.sources import open_source
 from fewlabel.data.settings import DataSettings
 from fewlabel.data.video import clips
 from fewlabel.data.video.clips import open_clip
+from fewlabel.data.video.frame_index import open_video
 from fewlabel.errors import FewlabelError
 
 FORMS = [
@@ -239,3 +240,12 @@ def test_a_folder_still_stands_for_its_table_of_pictures_beside_a_video(tmp_path
     write(tmp_path / "study/labels.csv", f"path,label\n{pictures[0]},x\n{pictures[1]},y\n")
     write_clip(tmp_path / "study/instructions.mp4")
     assert names(load(tmp_path / "study").labelled) == ["a.png", "b.png"]
+
+
+def test_a_title_that_is_not_unicode_does_not_matter(tmp_path):
+    clip = write_clip(tmp_path / "clip.mkv", prepare=lambda stream: stream.metadata.update(title="cafe au lait"))
+    clip.write_bytes(clip.read_bytes().replace(b"cafe au", b"caf\xe9 au"))
+    container, stream = open_video(str(clip))
+    with container:
+        assert stream.metadata["title"].endswith("au lait")
+        assert number_of(next(container.decode(stream)).to_ndarray(format="rgb24")) == 0

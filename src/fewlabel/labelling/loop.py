@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -22,9 +22,6 @@ from fewlabel.labelling.workers import Workers
 from fewlabel.runtime.clock import Clock
 from fewlabel.runtime.progress import counted
 from fewlabel.runtime.seeds import generator
-
-if TYPE_CHECKING:
-    pass
 
 _PATIENCE, _LONG_PATIENCE = 0.15, 10.0  # seconds that a page waits for the model to learn, and that a search waits
 _MOST_ITEMS = 10_000
@@ -84,9 +81,8 @@ class Loop(Editing):
         with sitting.lock:
             if sitting.shown and sitting.shown[0] in (count, None):
                 return sitting.shown[1]
-            if self.workers.thought_seconds < _PATIENCE or not len(
-                sitting.questions()
-            ):  # else no new thought comes in time
+            is_quick = self.workers.thought_seconds < _PATIENCE
+            if is_quick or not len(sitting.questions()):
                 sitting.lock.wait_for(
                     lambda: sitting.snapshot and sitting.snapshot.version == sitting.version, _PATIENCE
                 )

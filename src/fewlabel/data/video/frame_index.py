@@ -53,7 +53,7 @@ def open_video(path: str) -> tuple[InputContainer, VideoStream]:
         if not Path(path).is_file():
             raise Unreadable("file not found")
         _refuse_above(Path(path).stat().st_size, limits.VIDEO_BYTES, "bytes")
-        container = av.open(path, container_options=_CONTAINERS, metadata_errors="ignore")
+        container = av.open(Path(path), container_options=_CONTAINERS)
     except (OSError, av.FFmpegError) as error:
         demand_room()
         reason = error.strerror if error.errno == errno.EACCES else "not a video, or one with a damaged header"
@@ -61,11 +61,11 @@ def open_video(path: str) -> tuple[InputContainer, VideoStream]:
     stream = container.streams.best("video")
     if not isinstance(stream, av.VideoStream) or stream.disposition & stream.disposition.attached_pic:
         raise Unreadable("a file without a video track")
-    if stream.codec_context is None:
+    if (codec := stream.codec_context) is None:
         raise Unreadable("a video in a codec that FFmpeg cannot decode")
-    _refuse_above(stream.width * stream.height, limits.VIDEO_PIXELS, "pixels a frame")
-    stream.codec_context.options = {"max_pixels": str(limits.VIDEO_PIXELS)}  # later frames may be larger
-    stream.codec_context.thread_count = 1  # or damage would be reported late, and for other frames
+    _refuse_above(codec.width * codec.height, limits.VIDEO_PIXELS, "pixels a frame")
+    codec.options = {"max_pixels": str(limits.VIDEO_PIXELS)}  # later frames may be larger
+    codec.thread_count = 1  # or damage would be reported late, and for other frames
     return container, stream
 
 
