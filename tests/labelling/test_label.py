@@ -42,6 +42,8 @@ def test_every_image_ends_with_a_label_and_the_table_says_who_made_it(photos, tm
     predicted = photos.table(tmp_path / "predicted")
     assert np.mean([predicted[name]["label"] == row["suggested"] for name, row in rows.items()]) > 0.97
     assert fewlabel.evaluate(out, out / "labels.csv")["accuracy"] > 0.7
+    found = fewlabel.suggest(out, classes="red", count=10)  # though the model has one class more than was named
+    assert [photos.truth[Path(row["path"]).name] for row in found].count("red") >= 9
 
     again = label(out, answer=lambda paths: pytest.fail("nothing is left to ask"))
     assert again["counts"] == result["counts"]

@@ -100,12 +100,12 @@ def suggest(
         Reopened,
         class_numbers,
         class_questions,
+        learnt_classes,
         random_questions,
         useful_questions,
     )
     from fewlabel.model.storage import load_model
     from fewlabel.networks.feature_cache import FeatureCache
-    from fewlabel.runs.folder import read_result
     from fewlabel.runs.next_round import next_round
 
     _check_questions(count, out)
@@ -114,7 +114,7 @@ def suggest(
         raise FewlabelError("A --random sample is of the whole pool, so it takes no --class.")
     if not minutes > 0:
         raise FewlabelError("--minutes must be above 0.")
-    wanted, seconds = class_numbers(names, read_result(folder)["classes"]), 60 * minutes
+    wanted, seconds = class_numbers(names, learnt_classes(folder)), 60 * minutes
     if random:
         reopened = Reopened.of(folder, sources)
         questions = random_questions(reopened.task, count, reopened.seed)

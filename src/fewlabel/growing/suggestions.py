@@ -19,6 +19,7 @@ from fewlabel.data.listing import Listing
 from fewlabel.errors import FewlabelError
 from fewlabel.growing.samples import draw_sample
 from fewlabel.growing.task import Task
+from fewlabel.model.card import model_folder, read_card
 from fewlabel.model.classifier import Model
 from fewlabel.model.grey import in_grey
 from fewlabel.runs.folder import read_result
@@ -47,7 +48,7 @@ class Reopened:
         as long as that leaves a choice for ``least`` questions.
         """
         result = read_result(run)
-        request, listing = reopen(run, result["classes"], sources)
+        request, listing = reopen(run, learnt_classes(run), sources)
         if result["counts"]["labelled"] and not listing.counts.labelled:
             raise FewlabelError(f"{run / 'settings.toml'} names no labelled images. {PASS_AGAIN}")
         settings = request.before_planning().run
@@ -59,6 +60,12 @@ class Reopened:
         if not len(task.pool):
             raise FewlabelError(f"{run} has no unlabelled images to choose from. {PASS_AGAIN}")
         return Reopened(task, settings.seed, listing.paths)
+
+
+def learnt_classes(run: Path) -> list[str]:
+    """Its model's. That of a labelled folder may have learnt ``other`` beside the user's classes, or be missing."""
+    classes = read_result(run)["classes"]
+    return read_card(model_folder(run)).classes if (run / "model").is_dir() else classes
 
 
 def _decodable(listing: Listing, side: int, seconds: float) -> int:

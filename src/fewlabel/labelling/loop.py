@@ -81,7 +81,8 @@ class Loop(Editing):
         with sitting.lock:
             if sitting.shown and sitting.shown[0] in (count, None):
                 return sitting.shown[1]
-            is_quick = self.workers.thought_seconds < _PATIENCE
+            # While the cores read images, new questions would be late, and so would their pictures.
+            is_quick = sitting.complete and self.workers.thought_seconds < _PATIENCE
             if is_quick or not len(sitting.questions()):
                 sitting.lock.wait_for(
                     lambda: sitting.snapshot and sitting.snapshot.version == sitting.version, _PATIENCE

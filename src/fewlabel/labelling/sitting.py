@@ -1,7 +1,7 @@
 """What the threads of one sitting share: the saved answers, the images that are read, and the last snapshot."""
 
 import threading
-from typing import TYPE_CHECKING
+from types import ModuleType
 
 import numpy as np
 
@@ -14,11 +14,6 @@ from fewlabel.labelling.situation import Situation
 from fewlabel.labelling.snapshot import Snapshot, as_array
 from fewlabel.labelling.store import Store
 from fewlabel.labelling.views import Goal, Page, Phase
-
-if TYPE_CHECKING:
-    pass
-
-from types import ModuleType
 
 
 def way_to(goal: Goal) -> ModuleType:
