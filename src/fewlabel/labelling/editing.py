@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from fewlabel.annotation.check import NONE
 from fewlabel.errors import FewlabelError
@@ -11,9 +10,6 @@ from fewlabel.labelling.classes import Change
 from fewlabel.labelling.sitting import Sitting, way_to
 from fewlabel.labelling.store import Answer
 from fewlabel.labelling.views import Goal
-
-if TYPE_CHECKING:
-    pass
 
 
 class Editing:

@@ -6,7 +6,7 @@ import { draftOf, setDrafts } from "./drafts.js";
 import { button, counted, fill, frame, kbd, make, toast } from "./elements.js";
 import { Grid } from "./grid.js";
 
-const ROUNDS_AHEAD = 5;
+const ROUNDS_AHEAD = 60, FETCHED_IN_A_ROUND = 12;
 const GLANCE = 400; // milliseconds before a new grid can be confirmed, so that a second press does not do it unseen
 
 /** `next` shows what follows the grid. A `title` marks the result of a search. */
@@ -32,13 +32,14 @@ export function teaching(app, found, { title, next }) {
   async function onceLoaded() {
     confirmButton.disabled = false;
     const fetched = new Set(items.map(({ id }) => id));
-    for (let round = 0; round < ROUNDS_AHEAD && !title; round += 1) {
-      for (const id of await call("upcoming").catch(() => [])) {
+    for (let round = 0; round < ROUNDS_AHEAD && !title && grid.element.isConnected; round += 1) {
+      const wanted = (await call("upcoming").catch(() => [])).filter((id) => !fetched.has(id));
+      for (const id of wanted.slice(0, FETCHED_IN_A_ROUND)) {
         if (!grid.element.isConnected) return;
-        if (!fetched.has(id)) await make("img", { src: thumbnail(id) }).decode().catch(() => {});
+        await make("img", { src: thumbnail(id) }).decode().catch(() => {});
         fetched.add(id);
       }
-      await pause(1000);
+      if (!wanted.length) await pause(250);
     }
   }
 
