@@ -19,6 +19,7 @@ RECIPE = "oneDNN int8 1"
 _PLAIN_PARENTS = {"timm.layers.attention.Attention", "timm.layers.mlp.Mlp"}  # others may read their layers' weights
 _LEAST_WIDTH = 256  # in narrower layers, the conversions cost what the product saves
 _EXAMPLE_PIXELS, _LEAST_EXAMPLES = 2**17, 3
+_ACTIVATION_BYTES = 13_000_000
 _MOST_NOISE = 0.15  # as a share of the variance between pictures; CLIP and DINOv2 have 0.02 to 0.04
 
 
@@ -43,6 +44,13 @@ def int8_layers(stages: nn.Module) -> list[nn.Linear]:
     parents = [part for part in stages.modules() if f"{type(part).__module__}.{type(part).__name__}" in _PLAIN_PARENTS]
     layers = [layer for parent in parents for layer in parent.children() if type(layer) is nn.Linear]
     return [layer for layer in layers if min(layer.weight.shape) >= _LEAST_WIDTH and layer.in_features % 2 == 0]
+
+
+def largest_batch(stages: nn.Module) -> int:
+    """The most images whose widest activation the allocator keeps. A larger one is faulted in anew at every layer."""
+    tokens = max(getattr(part, "num_patches", None) or 1 for part in stages.modules())
+    width = max(layer.out_features for layer in int8_layers(stages))
+    return max(_ACTIVATION_BYTES // (4 * tokens * width), 1)
 
 
 @torch.no_grad()

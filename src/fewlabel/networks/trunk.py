@@ -59,6 +59,8 @@ class Trunk(nn.Module):
         self.requires_grad_(False).eval().to(engine.device)
         # Enough rows to fill the processor, and no more, since a short batch is padded to this many.
         self.batch = int(np.clip(2**19 // architecture.size**2, 8, 128)) * (1 if engine.device.type == "cpu" else 8)
+        if stages is not None and engine.precision == "int8":
+            self.batch = min(self.batch, int8.largest_batch(stages))
 
     @property
     def frozen(self) -> bool:
