@@ -7,13 +7,13 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from fewlabel.augment import ctaugment, views
 from fewlabel.augment.ctaugment import CTAugment
-from fewlabel.augment.views import Contrastive, Plain, Strong, Weak
+from fewlabel.augment.views import Contrastive, Jostled, Plain, Strong, Weak
 
 
 def random_views(mirror):
     full_cutout = CTAugment.from_scores(mirror, ctaugment.initial_scores(), cutout=True)
     strong = [Strong(mirror), Strong(mirror, "levelled"), CTAugment.probe(mirror), full_cutout]
-    return [Weak(mirror), Contrastive(mirror), Contrastive(mirror, 0.08), *strong]
+    return [Weak(mirror), Jostled(mirror), Contrastive(mirror), Contrastive(mirror, 0.08), *strong]
 
 
 ALL = [Plain(), *random_views(True)]

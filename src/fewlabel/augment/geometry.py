@@ -31,10 +31,10 @@ def shift_and_mirror(images: Tensor, down: np.ndarray, right: np.ndarray, mirror
     return _take_columns(_take_rows(images, _reflected(down, height)), columns)
 
 
-def rotate(images: Tensor, degrees: np.ndarray) -> Tensor:
-    """Turn anticlockwise about the centre."""
+def rotate(images: Tensor, degrees: np.ndarray, zoom: np.ndarray | float = 1.0) -> Tensor:
+    """Turn anticlockwise about the centre, and enlarge by ``zoom``."""
     y, x = images.shape[2] / 2, images.shape[3] / 2
-    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    cos, sin = np.cos(np.radians(degrees)) / zoom, np.sin(np.radians(degrees)) / zoom
     return warp(images, cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y)
 
 

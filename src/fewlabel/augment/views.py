@@ -111,6 +111,21 @@ MID_GREY = (127, 127, 127)
 
 
 @dataclass(frozen=True)
+class Jostled(View):
+    """The weak view, tilted and zoomed a little, with a Cutout of up to a third of the side. Colours stay."""
+
+    mirror: bool
+    draws: ClassVar[int] = Weak.draws + 5
+
+    def transform(self, images: Tensor, uniforms: np.ndarray) -> Tensor:
+        for_weak, centres, rest = np.split(uniforms, [Weak.draws, Weak.draws + 2], axis=1)
+        tilt, zoom, side = rest.T
+        images = Weak(self.mirror).transform(images, for_weak)
+        images = geometry.rotate(images, between(tilt, -12, 12), between(zoom, 0.9, 1.15))
+        return geometry.cutout(images, np.rint(side * images.shape[3] / 3), centres, MID_GREY)
+
+
+@dataclass(frozen=True)
 class Strong(View):
     """RandAugment with Cutout and a weak view, in either of the two recipes that go by that name.
 

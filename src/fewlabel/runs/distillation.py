@@ -12,6 +12,7 @@ from fewlabel.algorithms.base import Method, MethodSettings, Task
 from fewlabel.algorithms.settings import Ratio, RatioSettings
 from fewlabel.algorithms.step import Step
 from fewlabel.analysis.calibration import fit_temperature
+from fewlabel.augment.views import Jostled
 from fewlabel.data.images import Images
 from fewlabel.data.listing import Listing
 from fewlabel.errors import FewlabelError
@@ -45,7 +46,10 @@ _HELD_SHARE = 0.03  # of the pool, which measures the student's agreement and is
 
 
 class Distillation(Method):
-    """The student sees a weak view, and should answer as the teacher did for the plain image."""
+    """The student should answer as the teacher did for the plain image.
+
+    It sees a jostled view, so that its many epochs do not teach it the pool by heart.
+    """
 
     targets: Tensor
     needs_labels = False
@@ -56,9 +60,10 @@ class Distillation(Method):
     def __init__(self, settings: MethodSettings, task: Task) -> None:
         super().__init__(settings, task)
         self.register_buffer("targets", task.teachings, persistent=False)
+        self.view = Jostled(task.mirror)
 
     def loss(self, step: Step) -> Tensor:
-        labelled, pool = step.forward(step.labelled(self.weak), step.unlabelled(self.weak))
+        labelled, pool = step.forward(step.labelled(self.view), step.unlabelled(self.view))
         taught = F.cross_entropy(pool.logits, self.targets[step.tensor(step.rows["pool"])].softmax(1))
         return taught + step.labelled_loss(labelled.logits) / self.settings.unlabelled_ratio
 
