@@ -66,7 +66,7 @@ def test_getting_started(monkeypatch):
     monkeypatch.setattr(sources, "load_detector", lambda: None)
     monkeypatch.setattr(decoding, "main_face", whole)
     monkeypatch.setattr(inputs, "all_faces", lambda *given: [((0, 0, 16, 16), whole(*given[:3]))])
-    write_shapes(Path("labelled"), 5), write_shapes(Path("pool"), 20, 1, True), write_shapes(Path("new"), 2, 2, True)
+    write_shapes(Path("sorted"), 5), write_shapes(Path("pool"), 20, 1, True), write_shapes(Path("new"), 2, 2, True)
     for command in commands("getting-started.md"):
         if command[0] == "label":  # which waits for a person: tests/page has one
             continue
@@ -137,6 +137,7 @@ def test_the_pages_on_training_and_labelling_with_the_default_backbones(monkeypa
     monkeypatch.setattr(Scratch, "enough_steps", lambda *_: 3)
     for seed, name in enumerate(("labelled", "held-out", "scans", "pool", "new-images", "photos")):
         write_pictures(Path(name), FRUITS, 5, seed, loose=seed > 2)
+    shutil.copytree("labelled", "sorted")
     pages = "training.md", "predicting.md", "export.md", "pictures.md", "labelling.md", "../README.md"
     for page in pages:
         for command in commands(page):
@@ -157,3 +158,17 @@ def test_the_pages_on_training_and_labelling_with_the_default_backbones(monkeypa
     for table in predicted, labelled:
         assert sum(map(str.__eq__, table["label"], person(table["path"]))) >= 12  # of 15
     assert all(Path(made).exists() for made in ("named/model", "again/model", "small.onnx", "grown/labels.csv"))
+
+
+def test_the_pages_on_studies_and_methods():
+    """With the first cell of the study's grid for each method."""
+    studies, methods = ((DOCS / page).read_text(encoding="utf-8") for page in ("studies.md", "methods.md"))
+    study = re.sub(r"\[(\d+), .*\]", r"[\1]", re.search(r"```toml\n(.*?)```", studies, re.DOTALL)[1])
+    Path("compare.toml").write_text(f'backbone = "tiny"\nsteps = 4\n{study}')
+    Path("agreement.py").write_text(re.search(r"```python\n(# agreement\.py\n.*?)```", methods, re.DOTALL)[1])
+    for seed, name in enumerate(("fer2013/train", "fer2013/test", "faces", "pool")):
+        write_shapes(Path(name), 16, seed, name == "pool")
+    for command in [*commands("studies.md"), *commands("methods.md")]:
+        run(command)
+    assert {*read_table(Path("compare/results.csv"))["method"]} == {"supervised", "fixmatch", "remixmatch"}
+    assert "margin = 0.3" in Path("run/settings.toml").read_text(encoding="utf-8")

@@ -1,4 +1,5 @@
 import numpy as np
+import psutil
 import pytest
 from clips import write_clip
 from matplotlib.cbook import get_sample_data
@@ -103,3 +104,17 @@ def test_smoothing_streams_and_keeps_unfamiliar_frames_apart():
 def test_smoothing_needs_a_video_and_a_length(header, seconds):
     with pytest.raises(FewlabelError, match="--smooth"):
         smoothed([], header, seconds)
+
+
+def test_the_detector_finds_what_yuface_does_and_keeps_no_memory():
+    yuface = pytest.importorskip("yuface")
+    portrait = np.asarray(Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False)).reduce(4))
+    pair = np.hstack([portrait, portrait[:, ::-1]])
+    _, boxes, landmarks = yuface.detect(pair[..., ::-1].copy(), 0.7)
+    assert len(boxes) == 2
+    assert detector.detect(pair).tolist() == np.hstack([boxes, landmarks]).tolist()
+
+    before = psutil.Process().memory_info().vms
+    for _ in range(3000):
+        detector.detect(portrait[:32, :32])
+    assert psutil.Process().memory_info().vms - before < 30e6  # yuface.detect would lose 110 MB

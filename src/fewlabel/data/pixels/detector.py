@@ -1,13 +1,16 @@
 """The YuNet face detector, from whichever package the ``faces`` extra installed.
 
-Its makers' ``yuface`` has the weights built in, but wheels only for Python 3.11 on x86 Linux and Windows. Elsewhere
+Its makers' ``yuface`` has the weights built in, and serves Python 3.11 on x86 Linux. Elsewhere
 OpenCV runs the same network, with weights from the Hugging Face hub.
 """
 
+import ctypes
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib.resources import files
 from importlib.util import find_spec
 
 import numpy as np
@@ -17,6 +20,7 @@ from fewlabel.errors import FewlabelError, needing_extra
 from fewlabel.runtime.clock import off_the_clock
 
 _CONFIDENCE = 0.7
+_YUFACE_BUFFER = 0x9000
 _WEIGHTS = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
 
 _detecting = threading.Lock()  # either detector has one buffer
@@ -25,7 +29,7 @@ _detecting = threading.Lock()  # either detector has one buffer
 def detect(pixels: np.ndarray) -> np.ndarray:
     """A row for each face in RGB ``pixels``: x, y, width, height, then x and y of the eyes, nose and mouth corners."""
     with _detecting:
-        return load_detector()(np.ascontiguousarray(pixels[..., ::-1])).astype(np.float64)
+        return load_detector()(np.ascontiguousarray(pixels[..., ::-1], np.uint8)).astype(np.float64)
 
 
 @contextmanager
@@ -42,19 +46,28 @@ def _openmp() -> ThreadpoolController:
 
 
 def detector_name() -> str:
-    return "yuface" if find_spec("yuface") else "opencv"
+    return "yuface" if sys.platform == "linux" and find_spec("yuface") else "opencv"
 
 
 @cache
 def load_detector() -> Callable[[np.ndarray], np.ndarray]:
-    return _detect_with_yuface if detector_name() == "yuface" else _opencv_detector()
+    return _yuface_detector() if detector_name() == "yuface" else _opencv_detector()
 
 
-def _detect_with_yuface(bgr: np.ndarray) -> np.ndarray:
-    import yuface
+def _yuface_detector() -> Callable[[np.ndarray], np.ndarray]:
+    """Straight from its C++ library: ``yuface.detect`` loses 37 kB in each call, or 4 GB in an hour of video."""
+    library = ctypes.CDLL(str(files("yuface") / "libfacedetection.so.v0.0.3"))
+    search = library._Z14facedetect_cnnPhS_iii
+    search.argtypes = [ctypes.c_void_p] * 2 + [ctypes.c_int] * 3
+    found = np.zeros(_YUFACE_BUFFER, np.uint8)  # a count, and for each face a per cent of confidence and 15 numbers
 
-    _, boxes, landmarks = yuface.detect(bgr, _CONFIDENCE)
-    return np.hstack([boxes, landmarks[:, :10]]).astype(np.int16)  # a point past the edge is negative
+    def detect_with_yuface(bgr: np.ndarray) -> np.ndarray:
+        height, width, _ = bgr.shape
+        search(found.ctypes.data, bgr.ctypes.data, width, height, 3 * width)
+        faces = found[4:].view(np.int16)[: 16 * found.view(np.int32)[0]].reshape(-1, 16)
+        return faces[faces[:, 0] > 100 * _CONFIDENCE, 1:15]
+
+    return detect_with_yuface
 
 
 def _opencv_detector() -> Callable[[np.ndarray], np.ndarray]:
