@@ -16,13 +16,14 @@ from fewlabel.networks.small import SMALL_BACKBONES
 from fewlabel.runtime.seeds import generator
 
 _FALSE_FLAGS = 0.01  # the share of familiar images that is flagged
+_MAIN_FLAGS = 0.01, 0.005  # by a subspace's two main measures, which partly flag the same images
 _FAR_OUT = 0.0002  # the share that each lesser measure may add
 _SURELY_TYPICAL = 0.85  # a pool image is learnt from if it is no odder than this share of the labelled ones
 _QUICK_SAMPLE, SLOW_SAMPLE = 2000, 400  # by whether an image costs a pass through a pretrained network
 _LEAST_IMAGES, _LEAST_TO_SCREEN, _MANY = 12, 30, 500
 _CLEARLY_MIXED = 0.06  # of a pool, beyond nearly all labelled images. Chance alone gives half of that at times.
 _TAIL = 0.93  # the scores' tail is a little shorter than an exponential one
-_MOST_RANK, _FOLDS = 128, 5
+_MOST_RANK, _FOLDS = 256, 5
 _GATE_SAMPLE, _GATE_STEPS = 16_000, range(200, 3001)
 
 
@@ -93,19 +94,21 @@ def _subspace(features: Tensor, known: np.ndarray, groups: np.ndarray) -> tuple[
     folds = _folds(groups, _FOLDS if len(groups) >= _MANY else 2 * _FOLDS)
     fitted = [~doubtful & (folds != fold) for fold in range(folds.max() + 1)]
     rank = min(_MOST_RANK, features.shape[1] // 3, min(int(rows.sum()) for rows in fitted) // 3)
-    measured = np.empty((len(features), 3))
+    measured = np.empty((len(features), 4))
     for fold, rows in enumerate(fitted):
         measured[folds == fold] = Subspace.of(features[rows], rank)(None, features[folds == fold])
-    scores = measured[:, 0]
-    limit = _limit(scores, _FALSE_FLAGS)
-    if doubtful.any():
-        least, most = (_limit(scores[known], factor * _FALSE_FLAGS) for factor in (2, 0.25))
-        # Foreign images in the pool would raise the limit, and an earlier screening of it would lower it.
-        limit = most if (scores[~known] > most).mean() > _CLEARLY_MIXED else max(limit, least)
-    return Subspace.of(features[~doubtful], rank), [
-        limit,
-        *(_extended(other, _FAR_OUT) for other in measured[~doubtful, 1:].T),
-    ]
+    main = [_main_limit(measured[:, place], share, known, doubtful.any()) for place, share in enumerate(_MAIN_FLAGS)]
+    lesser = [_extended(scores, _FAR_OUT) for scores in measured[~doubtful, 2:].T]
+    return Subspace.of(features[~doubtful], rank), main + lesser
+
+
+def _main_limit(scores: np.ndarray, share: float, known: np.ndarray, has_doubtful: bool) -> float:
+    """Foreign images in the pool would raise the limit, and an earlier screening of it would lower it."""
+    limit = _limit(scores, share)
+    if not has_doubtful:
+        return limit
+    least, most = (_limit(scores[known], factor * share) for factor in (2, 0.25))
+    return most if (scores[~known] > most).mean() > _CLEARLY_MIXED else max(limit, least)
 
 
 def _doubtful(features: np.ndarray, known: np.ndarray, groups: np.ndarray) -> np.ndarray:

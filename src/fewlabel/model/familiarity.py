@@ -45,15 +45,16 @@ class Subspace(nn.Module):
         return subspace
 
     def forward(self, pixels: Tensor | None, features: Tensor) -> Tensor:
-        """Three measures for each image, which are the higher the stranger it is.
+        """Four measures for each image, which are the higher the stranger it is.
 
-        The main one lies midway between the amount and the share that is unexplained, since either alone misses some
-        foreign kinds. The others find what lies far out along the directions, and what has too little detail.
+        The main two are the share that is unexplained, and one midway between that and the amount: either alone misses
+        some foreign kinds. The others find what lies far out along the directions, and what has too little detail.
         """
         standard = (features - self.centre) * self.scale
         along, whole = (standard @ self.directions).square(), standard.square().sum(1) + 1e-6
         unexplained = (whole - along.sum(1)).clamp(min=1e-6).log()
-        return torch.stack([unexplained - whole.log() / 2, (along @ self.weights + 1e-6).log(), -unexplained], 1)
+        share, far_out = unexplained - whole.log(), (along @ self.weights + 1e-6).log()
+        return torch.stack([share, (share + unexplained) / 2, far_out, -unexplained], 1)
 
 
 class Familiarity(nn.Module):
