@@ -97,15 +97,15 @@ def _subspace(features: Tensor, known: np.ndarray, groups: np.ndarray) -> tuple[
     measured = np.empty((len(features), 4))
     for fold, rows in enumerate(fitted):
         measured[folds == fold] = Subspace.of(features[rows], rank)(None, features[folds == fold])
-    main = [_main_limit(measured[:, place], share, known, doubtful.any()) for place, share in enumerate(_MAIN_FLAGS)]
+    main = [_main_limit(measured[:, place], share, known, doubtful) for place, share in enumerate(_MAIN_FLAGS)]
     lesser = [_extended(scores, _FAR_OUT) for scores in measured[~doubtful, 2:].T]
     return Subspace.of(features[~doubtful], rank), main + lesser
 
 
-def _main_limit(scores: np.ndarray, share: float, known: np.ndarray, has_doubtful: bool) -> float:
+def _main_limit(scores: np.ndarray, share: float, known: np.ndarray, doubtful: np.ndarray) -> float:
     """Foreign images in the pool would raise the limit, and an earlier screening of it would lower it."""
     limit = _limit(scores, share)
-    if not has_doubtful:
+    if not doubtful.any():
         return limit
     least, most = (_limit(scores[known], factor * share) for factor in (2, 0.25))
     return most if (scores[~known] > most).mean() > _CLEARLY_MIXED else max(limit, least)

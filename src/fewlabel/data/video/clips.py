@@ -151,7 +151,8 @@ class _Decoder:
         """As a player shows it: with square pixels, turned and mirrored as the file says."""
         if self._matrix is None:  # once, since side data ties a frame into a cycle that only the collector frees
             stored = frame.side_data.get("DISPLAYMATRIX")
-            self._matrix = np.eye(2) if stored is None else np.frombuffer(stored, np.int32).reshape(3, 3)[:2, :2].copy()
+            whole = np.eye(3) if stored is None else np.frombuffer(bytes(stored), np.int32).reshape(3, 3)
+            self._matrix = whole[:2, :2]
         width = max(1, round(frame.width * min(self._video.stream.sample_aspect_ratio or 1, 4)))
         pixels = self._to_rgb.reformat(frame, width, frame.height, "rgb24", threads=1).to_ndarray()
         (a, b), (c, d) = self._matrix.tolist()  # the pixel at x, y is shown at ax + cy, bx + dy

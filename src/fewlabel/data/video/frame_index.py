@@ -85,7 +85,8 @@ def timed_packets(container: InputContainer, stream: VideoStream) -> Iterator[tu
 def read_index(path: str) -> FrameIndex:
     container, stream = open_video(path)
     with container:
-        time_base, declared = Fraction(stream.time_base or 1), _declared_seconds(container, stream)
+        tick = stream.time_base or 1
+        time_base, declared = Fraction(tick.numerator, tick.denominator), _declared_seconds(container, stream)
         _refuse_above(declared / 3600, limits.VIDEO_HOURS, "hours")
         _refuse_above(stream.frames, limits.VIDEO_FRAMES, "frames")
         shown, keys_shown, keys_decoded = array("q"), array("q"), array("q")
