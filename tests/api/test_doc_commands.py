@@ -140,6 +140,8 @@ def test_the_pages_on_training_and_labelling_with_the_default_backbones(monkeypa
     shutil.copytree("labelled", "sorted")
     pages = "training.md", "predicting.md", "export.md", "pictures.md", "labelling.md", "../README.md"
     for page in pages:
+        if page == "../README.md":  # which makes a run of its own
+            shutil.rmtree("run")
         for command in commands(page):
             words = [word.replace("hat,shoes,dress", ",".join(FRUITS)) for word in command]
             if words[0] in ("label", "train") and "--out" in words:  # several pages give these folders one name

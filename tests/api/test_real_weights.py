@@ -32,7 +32,8 @@ def test_real_faces_are_told_apart_by_the_class_names_alone(real_data, tmp_path)
         classes=classes, unlabelled=table(tmp_path / "pool.csv", pool), backbone=CLIPS[1], out=tmp_path / "run"
     )
     plan = result["plan"]
-    assert (plan["method"], plan["name_prior"], plan["face_prompts"]) == ("transductive", True, True)
+    assert (plan["method"], plan["name_prior"]) == ("transductive", True)
+    assert "face_prompts = true" in (tmp_path / "run" / "settings.toml").read_text(encoding="utf-8")
     assert result["counts"]["unlabelled_used"] > 300
     assert fewlabel.evaluate(tmp_path / "run", test)["accuracy"] > 0.45  # the commonest class is a quarter
 
