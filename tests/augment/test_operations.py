@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from blending import truncated
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 from fewlabel.augment import colour, geometry
@@ -45,7 +46,9 @@ def test_blends_equal_pillow_up_to_rounding(pictures, ours, kind):
     def enhanced(image, factor):
         return kind(image).enhance(factor)
 
-    assert largest_gap(pictures, ours, enhanced, np.linspace(0.05, 2, COUNT)) <= 1  # Pillow 13 rounds, and 12 truncates
+    factors = np.linspace(0.05, 2, COUNT)
+    assert largest_gap(pictures, ours, lambda image, factor: truncated(kind, image, factor), factors) == 0
+    assert largest_gap(pictures, ours, enhanced, factors) <= 1
 
 
 @pytest.mark.parametrize(

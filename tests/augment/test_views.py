@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from blending import truncated
 from PIL import Image, ImageEnhance, ImageOps
 
 from fewlabel.augment import ctaugment, views
@@ -91,17 +92,12 @@ def pillow_operation(image, which, factor, bits, threshold, degrees, slope, shif
     def affine(*matrix):
         return image.transform(image.size, Image.Transform.AFFINE, matrix)
 
-    def enhanced(enhancer):
-        """Truncated, whatever Pillow's version does: later steps would magnify a difference of one level."""
-        base = np.float32(enhancer(image).degenerate)
-        return Image.fromarray((base + np.float32(factor) * (np.float32(image) - base)).clip(0, 255).astype(np.uint8))
-
     enhancers = [ImageEnhance.Brightness, ImageEnhance.Color, ImageEnhance.Contrast, ImageEnhance.Sharpness]
     return [
         image,
         ImageOps.autocontrast(image),
         ImageOps.equalize(image),
-        *map(enhanced, enhancers),
+        *[truncated(enhancer, image, factor) for enhancer in enhancers],
         ImageOps.posterize(image, int(bits)),
         ImageOps.solarize(image, threshold),
         image.rotate(degrees),

@@ -15,7 +15,7 @@ from fewlabel.model.grey import is_grey
 from fewlabel.networks.small import SMALL_BACKBONES
 from fewlabel.runtime.seeds import generator
 
-_FALSE_FLAGS = 0.01  # the share of familiar images that is flagged
+_FALSE_FLAGS = 0.01  # the share of familiar images that a gate flags
 _MAIN_FLAGS = 0.01, 0.005  # by a subspace's two main measures, which partly flag the same images
 _FAR_OUT = 0.0002  # the share that each lesser measure may add
 _SURELY_TYPICAL = 0.85  # a pool image is learnt from if it is no odder than this share of the labelled ones

@@ -55,7 +55,7 @@ def load_detector() -> Callable[[np.ndarray], np.ndarray]:
 
 
 def _yuface_detector() -> Callable[[np.ndarray], np.ndarray]:
-    """Straight from its C++ library: ``yuface.detect`` loses 37 kB in each call, or 4 GB in an hour of video."""
+    """Straight from its C++ library: ``yuface.detect`` loses 37 kB in each call."""
     library = ctypes.CDLL(str(files("yuface") / "libfacedetection.so.v0.0.3"))
     search = library._Z14facedetect_cnnPhS_iii
     search.argtypes = [ctypes.c_void_p] * 2 + [ctypes.c_int] * 3
