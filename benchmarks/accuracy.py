@@ -9,6 +9,7 @@ OUT/scoring, where no training sees them. Peak memory is measured on Linux and m
 """
 
 import argparse
+import csv
 import json
 import os
 import subprocess
@@ -44,6 +45,14 @@ def described(run: Path) -> str:
     return words
 
 
+def thinned(test: Path, every: int, table: Path) -> Path:
+    table.parent.mkdir(parents=True, exist_ok=True)
+    with table.open("w", encoding="utf-8", newline="") as file:
+        rows = [(image, image.parent.name) for image in sorted(test.resolve().glob("*/*"))[::every]]
+        csv.writer(file).writerows([("path", "label"), *rows])
+    return table
+
+
 def cache_of(run: Path) -> Path:
     return run.with_name(f"{run.name}-cache")
 
@@ -56,9 +65,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--plan", type=Path, help="a run of this script, made with seed 0")
     parser.add_argument("--labels-only", action="store_true", help="also score the first seed's head without a pool")
+    parser.add_argument("--test-every", type=int, default=1, metavar="N", help="score only every Nth test image")
     parser.add_argument("train_options", nargs="*")
     options = parser.parse_intermixed_args()
     os.environ["FEWLABEL_CACHE"], test = str(options.out / "scoring"), options.data / "test"
+    if options.test_every > 1:
+        test = thinned(test, options.test_every, options.out / "test.csv")
     for labels in options.labels:
         first = options.plan
         for seed in options.seeds:
