@@ -20,6 +20,7 @@ from safetensors.torch import save_file
 
 CLIPS = "vit_base_patch32_clip_224.openai", "vit_base_patch16_clip_224.openai", "vit_large_patch14_clip_224.openai"
 DINOS = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"
+STUDENT = "resnet18.a1_in1k"
 
 #: Classes differ in colour, since that is what a network with random weights can see.
 EXPRESSIONS = {"angry": (235, 120, 110), "happy": (235, 200, 110), "sad": (200, 160, 190)}
@@ -57,6 +58,7 @@ def write_hub(hub, width=32):
         torch.manual_seed(0)
         config, clip = _clip(width)
         dino = timm.create_model(DINOS[0], **_sizes(DINOS[0], width))
+        resnet = timm.create_model(STUDENT, zero_init_last=False)
         for name, values in dino.named_parameters():
             if name.endswith("gamma"):  # timm starts each block as the identity
                 values.fill_(1)
@@ -65,6 +67,7 @@ def write_hub(hub, width=32):
         (_snapshot(hub, name) / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
     for name in DINOS:
         save_file(dino.state_dict(), _snapshot(hub, name) / "model.safetensors")
+    save_file(resnet.state_dict(), _snapshot(hub, STUDENT) / "model.safetensors")
     return hub
 
 

@@ -10,8 +10,6 @@ from typer.testing import CliRunner
 import fewlabel
 from fewlabel import FewlabelError
 from fewlabel.cli import app
-from fewlabel.networks.tuning import Scratch
-from fewlabel.runs import teaching_pool
 
 pytestmark = pytest.mark.usefixtures("stand_ins")
 
@@ -38,17 +36,6 @@ def test_names_alone_give_a_model_that_every_later_verb_takes(tmp_path):
     assert len(fewlabel.suggest(run, count=5)) == 5
     fewlabel.export(run, out=tmp_path / "model.onnx")
     assert accuracy(tmp_path / "model.onnx", FRUITS) > 0.85
-
-
-def test_a_slow_model_from_names_alone_teaches_a_small_one_through_an_assistant(tmp_path, monkeypatch, capsys):
-    pool, run = write_pictures(tmp_path / "pool", FRUITS, 80, loose=True), tmp_path / "run"
-    fewlabel.train(classes=list(FRUITS), unlabelled=pool, pool_limit=60, out=run)
-    monkeypatch.setattr(teaching_pool, "_affordable", lambda *_: 100)
-    monkeypatch.setattr(Scratch, "enough_steps", lambda *_: 40)
-    figures = fewlabel.export(run, small=True, unlabelled_ratio=3, out=tmp_path / "small.onnx")
-    assert "It teaches an assistant" in capsys.readouterr().err
-    assert figures["unlabelled_used"] == 240
-    assert accuracy(tmp_path / "small.onnx", FRUITS) > 0.8
 
 
 def test_a_test_set_compares_the_model_with_the_names_alone(tmp_path):

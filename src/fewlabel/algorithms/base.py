@@ -36,7 +36,7 @@ class Task:
     temperature: float | None = None
     """What calibrates a labels-only model's logits, if the recipe has measured it."""
     teachings: Tensor | None = None
-    """For a ``taught`` method, a teacher's calibrated logits for each pool image."""
+    """For a ``taught`` method, a teacher's calibrated logits for each pool image. A small model's hints follow them."""
 
     def shares_or(self, default: Literal["labelled", "uniform"]) -> Tensor:
         """The pool's class shares if they are known, or else what a method's paper assumes."""
@@ -63,6 +63,10 @@ class Method(nn.Module):
     """Whether it has no loss to follow in batches, but is solved for all of a frozen backbone's features at once."""
     needs_labels: ClassVar[bool] = True
     """False for a student whose teacher tells it of every class."""
+    pool_epochs: ClassVar[int] = 0
+    """The passes over the pool that it gains from, where those are more than a tuning mode would give it."""
+    last_angle: ClassVar[float] = 7 / 16
+    """Of the learning rate's cosine, in half turns. FixMatch's ends at a fifth of the peak."""
     cut_out_after_ctaugment: ClassVar[bool] = True
     Settings: ClassVar[type[MethodSettings]] = MethodSettings
     settings: Any

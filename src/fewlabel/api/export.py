@@ -53,6 +53,7 @@ def export(
     from fewlabel.runtime.progress import say
 
     figures: dict[str, Any] = {}
+    halved = False
     with guarded(out):
         model = load_model(run, settings.get("device", "auto") if small else "cpu", backbone)
         model = model.as_balanced() if balanced else model
@@ -63,10 +64,10 @@ def export(
                 student = student.with_balancing(
                     np.array(card.to_balanced) * student.card.temperature / card.temperature
                 )
-            model = student
+            model, halved = student, distilled.pretrained
             say(f"The small model agrees with the run's on {figures['agreement']:.1%} of images that it never saw.")
         say("Exporting the model, and checking the file against it.")
-        figures |= {"difference": export_onnx(model, out), "bytes": out.stat().st_size}
+        figures |= {"difference": export_onnx(model, out, halved), "bytes": out.stat().st_size}
     if "test" in figures:
         say(score_line("Test accuracy of the small model", figures["test"]))
         say(f"The run's model: {figures['teacher']['test']['accuracy']:.1%}.")

@@ -27,19 +27,20 @@ _MOST_RANK, _FOLDS = 256, 5
 _GATE_SAMPLE, _GATE_STEPS = 16_000, range(200, 3001)
 
 
-def familiarised(model: Model, labelled: Images, pool: Images, gate_steps: int = 0) -> Model:
+def familiarised(model: Model, labelled: Images, pool: Images, gate_steps: int = 0, student: bool = False) -> Model:
     """``model``, able to flag what is unlike these images. Either set may be empty. If all of them are grey, it
     will see every image in grey.
 
-    Of the pool, a head with a cache takes only what it has read already. A network that was trained from scratch
-    gets a gate, if there are enough images and ``gate_steps``. A step takes about 10 ms, and 3,000 are plenty.
+    Of the pool, a head with a cache takes only what it has read already. A network that was trained from scratch,
+    or is a small ``student``, gets a gate if there are enough images and ``gate_steps``. A step takes about 10 ms, and
+    3,000 are plenty.
     """
-    scratch = model.card.tune == "scratch"
+    light = student or model.card.tune == "scratch"
     cache = model.cache if model.network.head_only else None
     if cache:
         pool = pool[cache.view().holds(pool.hashes)]
-    gated = scratch and gate_steps >= _GATE_STEPS[0] and len(labelled) + len(pool) >= _MANY
-    quick = scratch or not model.on_cpu or cache
+    gated = light and gate_steps >= _GATE_STEPS[0] and len(labelled) + len(pool) >= _MANY
+    quick = light or not model.on_cpu or cache
     images = _sample(labelled, pool, _GATE_SAMPLE if gated else _QUICK_SAMPLE if quick else SLOW_SAMPLE)
     some = [images[[row]] for row in range(min(len(images), _MANY))]
     grey = bool(some) and all(is_grey(image.pixels()).all() for image in some)
@@ -48,7 +49,7 @@ def familiarised(model: Model, labelled: Images, pool: Images, gate_steps: int =
         return _carrying(model, _gate(model, images, min(gate_steps, _GATE_STEPS[-1])), grey, has_blanks)
     features = torch.from_numpy(model.cues(images)) if len(images) else torch.empty(0)
     subspace, limits = _subspace(features, images.labels >= 0, images.groups)
-    if subspace and (scratch or model.card.architecture.name in SMALL_BACKBONES):  # such features miss even this
+    if subspace and (light or model.card.architecture.name in SMALL_BACKBONES):  # such features miss even this
         typical = [image for image in some if image.labels[0] >= 0]
         rough = torch.cat(
             [roughness(_pixels(image)) for image in (typical if len(typical) >= _LEAST_TO_SCREEN else some)]

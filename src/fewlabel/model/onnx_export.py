@@ -22,6 +22,7 @@ from fewlabel.model.grey import luma
 from fewlabel.model.onnx_runtime import CARD_KEY, CLASSES_KEY, INNER, INPUT, OUTPUT, OnnxModel
 from fewlabel.model.outputs import made_up_images
 from fewlabel.networks.devices import find_engine
+from fewlabel.networks.student import round_kernels
 from fewlabel.networks.trunk import Trunk
 from fewlabel.runtime.files import replacing
 
@@ -52,8 +53,11 @@ class _PixelsToProbabilities(nn.Module):
         return probabilities, self.familiarity(pixels, cues(self.trunk, self.network, x, features)), features
 
 
-def export_onnx(model: Model, out: Path) -> float:
-    """Returns the largest difference in probability that the check found."""
+def export_onnx(model: Model, out: Path, halved: bool = False) -> float:
+    """Returns the largest difference in probability that the check found.
+
+    ``halved`` is for the pretrained student, whose kernels are stored in float16. It still computes in float32.
+    """
     import onnx
 
     weights = [*model.trunk.state_dict().values(), *model.network.state_dict().values()]
@@ -63,6 +67,8 @@ def export_onnx(model: Model, out: Path) -> float:
             "'export --small', or train with a smaller --backbone."
         )
     model, side = _in_float32(model), model.card.side
+    if halved:
+        round_kernels(model.network)
     with _quietly():
         program = torch.onnx.export(
             _PixelsToProbabilities(model).eval(),
@@ -76,6 +82,8 @@ def export_onnx(model: Model, out: Path) -> float:
     assert program is not None
     graph = program.model_proto
     _accept_any_size(graph.graph, side)
+    if halved:
+        _halve_kernels(graph.graph)
     for part in *graph.graph.node, *graph.graph.value_info, *graph.graph.initializer, *graph.graph.output, graph.graph:
         part.ClearField("metadata_props")  # the exporter's stack traces name folders of this machine
     # Programs unpack the file's one output. So the others stay inner values, and a reader adds those that it wants.
@@ -114,6 +122,17 @@ def _accept_any_size(graph: "onnx.GraphProto", side: int) -> None:
     for node in reversed(nodes):
         graph.node.insert(0, node)
     graph.input[0].CopyFrom(helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", "height", "width", 3]))
+
+
+def _halve_kernels(graph: "onnx.GraphProto") -> None:
+    """Store those that lose nothing by it in float16. A runtime widens them once, when it loads the file."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    for stored in graph.initializer:
+        values, name = numpy_helper.to_array(stored), stored.name
+        if values.ndim == 4 and values.dtype == np.float32 and (values.astype(np.float16) == values).all():
+            stored.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}_halved"))
+            graph.node.insert(0, helper.make_node("Cast", [stored.name], [name], to=TensorProto.FLOAT))
 
 
 def _check(model: Model, exported: OnnxModel) -> float:

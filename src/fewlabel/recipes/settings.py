@@ -97,7 +97,9 @@ class Settings:
         if self.method.solved:
             return STEPS
         epochs = labelled / self.run.batch_size, pool / max(self.pool_batch, 1)
-        return int(self.tuning.enough_steps(*epochs, self.method.taught) + 1e-9)
+        return int(
+            max(self.tuning.enough_steps(*epochs, self.method.taught), self.method.pool_epochs * epochs[1]) + 1e-9
+        )
 
     def optimiser_defaults(self, architecture: Architecture, on_cpu: bool) -> dict[str, Any]:
         """Class names for faces already say most of what a few labels could, so there the labels may change less."""

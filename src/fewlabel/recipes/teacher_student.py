@@ -75,7 +75,7 @@ def teach(
     """
     centred_on = unseen[: len(unseen) * bool(len(pool.images))]
     fitted = learner.train(labelled, pool, centred_on, checkpoint, title, teacher(pool.images))
-    temperature = match_temperature(fitted.model.logits(unseen), teacher(unseen))
+    temperature = match_temperature(fitted.model.logits(unseen), teacher(unseen)[:, : len(learner.classes)])
     return replace(fitted, model=fitted.model.with_temperature(temperature))
 
 

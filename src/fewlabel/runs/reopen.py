@@ -15,11 +15,16 @@ PASS_AGAIN = "Images that the run got from Python must be passed again, as label
 _INHERITED = {*SOURCE_KEYS, *DataSettings.model_fields, "seed", "mirror", "side"}
 
 
-def reopen(run: Path, classes: Sequence[str], options: Mapping[str, Any]) -> tuple[Request, Listing]:
-    """A request for the run's sources, read and drawn as they were then. ``options`` that are not None beat those."""
+def saved_settings(run: Path) -> dict[str, Any]:
     if not (file := run / "settings.toml").is_file():
         raise FewlabelError(f"This command needs the images of a run, and {run} is no run folder.")
-    values = {key: value for key, value in read_config(file).items() if key in _INHERITED}
+    return read_config(file)
+
+
+def reopen(run: Path, classes: Sequence[str], options: Mapping[str, Any]) -> tuple[Request, Listing]:
+    """A request for the run's sources, read and drawn as they were then. ``options`` that are not None beat those."""
+    file = run / "settings.toml"
+    values = {key: value for key, value in saved_settings(run).items() if key in _INHERITED}
     values.setdefault("pixel_range", "type")  # as for a model that names none
     values |= {key: value for key, value in options.items() if value is not None}
     values["add_classes"] = list(classes)

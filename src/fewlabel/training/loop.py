@@ -74,7 +74,7 @@ class Trainer:
             step, loss = self._gradients_within_memory(number, skip_rejected)
             if self.ranks.size > 1:
                 self._agree()
-            set_learning_rate(self.optimiser, self.settings, number)
+            set_learning_rate(self.optimiser, self.settings, number, self.method.last_angle)
             self.scaler.step(self.optimiser)
             self.scaler.update()
         finally:

@@ -45,10 +45,12 @@ def _scales_loss(network: Network) -> bool:
     return network.engine.precision == "float16" and not network.head_only
 
 
-def set_learning_rate(optimiser: torch.optim.Optimizer, settings: TrainingSettings, step: int) -> None:
-    """FixMatch's cosine, which ends at a fifth of the peak, after an optional warm-up."""
+def set_learning_rate(
+    optimiser: torch.optim.Optimizer, settings: TrainingSettings, step: int, last_angle: float
+) -> None:
+    """A cosine, after an optional warm-up."""
     warm = min(1.0, (step + 1) / max(1.0, settings.warmup * settings.steps))
-    rate = settings.learning_rate * warm * math.cos(7 * math.pi * step / (16 * settings.steps))
+    rate = settings.learning_rate * warm * math.cos(last_angle * math.pi * step / settings.steps)
     for group in optimiser.param_groups:
         group["lr"] = rate * group["rate"]
 
