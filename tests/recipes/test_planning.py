@@ -89,21 +89,21 @@ def chosen(monkeypatch, classes=EXPRESSIONS, pool=200, image=0.002, labels=10, *
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({}, (CLIPS[2], 224, "", "transductive")),
+        ({}, (CLIPS[2], 196, "", "transductive")),
         ({"image": 0.03}, (CLIPS[2], 140, "", "transductive")),
         ({"image": 0.085}, (CLIPS[1], 160, "", "transductive")),
         ({"image": 0.9}, (CLIPS[0], 128, "", "transductive")),
-        ({"labels": 100, "image": 0.0001}, (CLIPS[2], 224, "", "noisy-student")),
+        ({"labels": 100, "image": 0.0001}, (CLIPS[2], 196, "", "noisy-student")),
         ({"labels": 100, "image": 0.011}, (CLIPS[2], 196, "", "transductive")),
-        ({"labels": 100, "image": 0.0001, "pool": 100}, (CLIPS[2], 224, "", "transductive")),
-        ({"labels": 100, "image": 0.0001, "tune": "head"}, (CLIPS[2], 224, "", "transductive")),
+        ({"labels": 100, "image": 0.0001, "pool": 100}, (CLIPS[2], 196, "", "transductive")),
+        ({"labels": 100, "image": 0.0001, "tune": "head"}, (CLIPS[2], 196, "", "transductive")),
         ({"labels": 100, "backbone": CLIPS[0]}, (CLIPS[0], 160, "", "noisy-student")),
         ({"classes": FRUITS}, (CLIPS[2], 224, DINOS[1], "transductive")),
         ({"classes": FRUITS, "image": 0.1}, (CLIPS[0], 224, DINOS[0], "transductive")),
         ({"classes": FRUITS, "image": 0.9}, (CLIPS[0], 160, "", "transductive")),
         ({"classes": FRUITS, "image": 0.9, "name_prior": False}, (DINOS[0], 112, "", "transductive")),
         ({"classes": FRUITS, "method": "fixmatch"}, (DINOS[1], 224, "", "fixmatch")),
-        ({"unlabelled": None}, (CLIPS[2], 224, "", "linear")),
+        ({"unlabelled": None}, (CLIPS[2], 196, "", "linear")),
         ({"steps": 5}, (CLIPS[0], 128, "", "self-training")),
     ],
 )
@@ -121,7 +121,7 @@ def test_a_later_round_keeps_the_backbone_that_has_read_the_pool(monkeypatch, tm
     monkeypatch.setattr(choosing, "image_seconds", lambda *_: 0.001)
     first = fewlabel.train(labelled, unlabelled=pool, device="cpu", dtype="float32", out=tmp_path / "run")["plan"]
     later = chosen(monkeypatch, **sources)
-    assert (later.backbone, later.size) == (first["backbone"], first["size"]) == (CLIPS[2], 224)
+    assert (later.backbone, later.size) == (first["backbone"], first["size"]) == (CLIPS[2], 196)
 
 
 @pytest.mark.usefixtures("stand_ins")

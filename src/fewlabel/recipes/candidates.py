@@ -97,6 +97,7 @@ class Candidate(NamedTuple):
 
 
 #: Weakest first. Of the models not trained on expressions, CLIP's tell them apart best; DINOv2's suit other images.
+#: At its own 224 px, which leaves a face no margin on the position grid, L/14 is two points worse than at 196.
 FOR_FACES = (
     Candidate(CLIP_B32, 128, 1.0),
     Candidate(CLIP_B32, 160, 1.55),
@@ -105,7 +106,6 @@ FOR_FACES = (
     Candidate(CLIP_L14, 140, 19.5),
     Candidate(CLIP_L14, 168, 28.5),
     Candidate(CLIP_L14, 196, 40.0),
-    Candidate(CLIP_L14, 224, 53.0, spare=2.5),
 )
 FOR_OTHERS = (
     Candidate(DINO_S, 112, 1.3),
