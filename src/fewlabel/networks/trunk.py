@@ -78,8 +78,8 @@ class Trunk(nn.Module):
     def normalised(self, images: Tensor) -> Tensor:
         x, side, size = images.float(), images.shape[-1], self.architecture.size
         smooth = side > size or self.architecture.stretch == "pillow"  # torch takes Pillow's kernel to antialias
-        light = self.engine.precision == "int8" or (self.stages is None and x.is_cpu)
-        if side < size and light:  # the same stretch in a tenth of the time
+        light = self.engine.precision == "int8" or (self.stages is None and x.is_cpu and size >= 64)
+        if side < size and light:  # the same stretch in a fraction of the time
             stretch = F.interpolate(torch.eye(side)[None, None], (size, side), mode="bicubic", antialias=smooth)[0, 0]
             x = (stretch @ (x @ stretch.T)).clamp_(0, 255)
         elif side != size:
