@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from data.making import excluded, found, load, names, picture, save
 from matplotlib.cbook import get_sample_data
-from needs import missing
 from PIL import Image
 
 from fewlabel.data.inputs import load_labelled, open_images
@@ -16,11 +15,7 @@ from fewlabel.runtime.cache_files import cached_files
 
 
 @pytest.fixture(scope="module")
-def photographs(tmp_path_factory):
-    try:
-        detector.load_detector()
-    except FewlabelError as error:
-        missing(str(error))
+def photographs(face_detector, tmp_path_factory):
     root = tmp_path_factory.mktemp("photographs")
     portrait = Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False))
     turned = Image.Exif()
@@ -77,7 +72,6 @@ def test_frames_in_memory_leave_nothing_in_the_cache(photographs, monkeypatch, t
 
 
 def test_a_missing_detector_names_the_extra(monkeypatch, tmp_path):
-    monkeypatch.setattr(detector, "find_spec", lambda name: None)
     monkeypatch.setitem(sys.modules, "cv2", None)
     detector.load_detector.cache_clear()
     with pytest.raises(FewlabelError, match=r"pip install.*\[faces\]"):

@@ -1,9 +1,7 @@
 import numpy as np
-import psutil
 import pytest
 from clips import write_clip
 from matplotlib.cbook import get_sample_data
-from needs import missing
 from PIL import Image
 
 from fewlabel.data.catalogue import fetch
@@ -21,12 +19,8 @@ HEADER = ["path", "label", "source", "confidence", "p_a", "p_b", "seconds", "tra
 
 
 @pytest.fixture(scope="module")
-def meeting(tmp_path_factory):
+def meeting(face_detector, tmp_path_factory):
     """Two seconds of one face that drifts, and blinks out for a frame. A larger one, just like it, joins at 0.7 s."""
-    try:
-        detector.load_detector()
-    except FewlabelError as error:
-        missing(str(error))
     portrait = Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False)).crop((100, 40, 420, 400))
     frames = []
     for number in range(20):
@@ -106,15 +100,10 @@ def test_smoothing_needs_a_video_and_a_length(header, seconds):
         smoothed([], header, seconds)
 
 
-def test_the_detector_finds_what_yuface_does_and_keeps_no_memory():
-    yuface = pytest.importorskip("yuface")
-    portrait = np.asarray(Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False)).reduce(4))
-    pair = np.hstack([portrait, portrait[:, ::-1]])
-    _, boxes, landmarks = yuface.detect(pair[..., ::-1].copy(), 0.7)
-    assert len(boxes) == 2
-    assert detector.detect(pair).tolist() == np.hstack([boxes, landmarks]).tolist()
+def test_the_detector_leaves_opencvs_threads_as_they_were(face_detector):
+    import cv2
 
-    before = psutil.Process().memory_info().vms
-    for _ in range(3000):
-        detector.detect(portrait[:32, :32])
-    assert psutil.Process().memory_info().vms - before < 30e6  # yuface.detect would lose 110 MB
+    before = cv2.getNumThreads()
+    with detector.on_one_core():
+        assert cv2.getNumThreads() == 1
+    assert cv2.getNumThreads() == before

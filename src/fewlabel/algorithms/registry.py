@@ -5,7 +5,6 @@ import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
 
 from fewlabel.algorithms.base import Method, MethodSettings
 from fewlabel.algorithms.ccssl import CCSSL
@@ -28,8 +27,6 @@ from fewlabel.algorithms.uda import UDA
 from fewlabel.algorithms.unmixmatch import UnMixMatch
 from fewlabel.algorithms.vat import VAT
 from fewlabel.errors import FewlabelError
-
-Base = TypeVar("Base")
 
 METHODS: dict[str, type[Method]] = {
     "supervised": Supervised,
@@ -72,7 +69,7 @@ def find_method(method: str | type[Method]) -> type[Method]:
     return found
 
 
-def own_class(given: str | type, base: type[Base]) -> type[Base]:
+def own_class[Base](given: str | type, base: type[Base]) -> type[Base]:
     """A user's subclass of ``base``, given as ``file.py:Class`` or as itself."""
     found: object = given
     if isinstance(given, str):

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,7 +23,6 @@ from fewlabel.networks.trunk import Trunk, as_batch, in_fixed_batches
 from fewlabel.runtime import distributed
 
 _HEAD_BATCH = 64
-T = TypeVar("T")
 
 
 class _Batch(NamedTuple):
@@ -107,7 +106,7 @@ class Model:
         tail = network.tail if network.head_only else self.trunk.for_inference(network.tail)
         return network if tail is network.tail else copy.deepcopy(network, {id(network.tail): tail}).eval()
 
-    def _shared_out(self, finish: Callable[[_Batch], T], images: Images, view: View, number: int) -> list[T]:
+    def _shared_out[T](self, finish: Callable[[_Batch], T], images: Images, view: View, number: int) -> list[T]:
         """The finished batches in order. Each rank computes one stretch of the images, and all get everything."""
         team, images = distributed.current(), in_grey(images) if self.card.grey else images
         if team.size > 1 and self.cache and self.trunk.frozen:

@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib
 from markupsafe import Markup
@@ -36,10 +36,8 @@ _STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.8,
 }
 
-Arguments = ParamSpec("Arguments")
 
-
-def inline_svg(draw: Callable[Arguments, Axes]) -> Callable[Arguments, Markup]:
+def inline_svg[**Arguments](draw: Callable[Arguments, Axes]) -> Callable[Arguments, Markup]:
     """Turn a function that draws on new axes into one that returns an ``<svg>`` element."""
 
     @wraps(draw)

@@ -13,11 +13,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from fewlabel.errors import FewlabelError
-
-T = TypeVar("T")
 
 _PATIENCE = timedelta(hours=24)  # the others wait while the first rank decodes. If one dies, torchrun ends them all.
 
@@ -34,7 +32,7 @@ class Ranks:
     def first(self) -> bool:
         return self.rank == 0
 
-    def collect(self, value: T) -> list[T]:
+    def collect[T](self, value: T) -> list[T]:
         """Every rank's value, in the order of the ranks."""
         values = [value] * self.size
         if self.size > 1:
@@ -54,7 +52,7 @@ class Ranks:
     def wait(self) -> None:
         self.anyone(False)
 
-    def from_first(self, work: Callable[[], T]) -> T:
+    def from_first[T](self, work: Callable[[], T]) -> T:
         """The first rank does ``work`` alone, and all get its result."""
         if self.size == 1:
             return work()

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
-Made = TypeVar("Made")
 Shelf = dict[str, dict[Hashable, Any]]
 
 _shelf: ContextVar[Shelf | None] = ContextVar("shelf", default=None)
@@ -25,7 +24,7 @@ def is_sharing() -> bool:
     return _shelf.get() is not None
 
 
-def shared(kind: str, key: Hashable, make: Callable[[], Made], keep: int = 1) -> Made:
+def shared[Made](kind: str, key: Hashable, make: Callable[[], Made], keep: int = 1) -> Made:
     """``make()``, or within ``sharing`` what it gave before. Of each kind, the ``keep`` last used are kept."""
     if (shelf := _shelf.get()) is None:
         return make()

@@ -6,7 +6,6 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -24,8 +23,6 @@ WORKERS = min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity
 
 _STACKED_BYTES = 3 * 128 * 128  # pictures up to this size are resized together
 _BATCH_BYTES = 8_000_000
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -94,7 +91,7 @@ def decode(
     return in_batches(decode_batch, keys, min(256, _BATCH_BYTES // (3 * side * side)))
 
 
-def in_batches(
+def in_batches[Result](
     work: Callable[[Sequence[str]], Result], keys: Sequence[str], most: int, workers: int = WORKERS
 ) -> Iterator[Result]:
     """``work`` on each batch of at most ``most`` keys, in order, with only a few results in memory.

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from fewlabel.data.pixels.detector import detect, detector_name
+from fewlabel.data.pixels.detector import detect
 from fewlabel.data.pixels.pictures import NO_FACE, NO_MAIN_FACE, Raw, Unreadable, to_pixels
 from fewlabel.data.settings import PixelRange
 from fewlabel.runtime.array_cache import remembered
@@ -22,7 +22,7 @@ _FOLLOWING_SIDE = 160
 _SETTLED = 0.15  # a followed face is looked at again if its crop has changed by this share of its side
 _SEARCH_SIDES = (640, 160)  # the second finds a face that fills the frame, or one in a tiny picture
 _MARGIN = 0.1
-_VERSION = 1  # raise it whenever the same photograph would give other faces
+_VERSION = 2  # raise it whenever the same photograph would give other faces
 _MAIN = 2.0  # the main face has this many times the area of the next
 
 
@@ -67,7 +67,7 @@ def _detected(raw: Raw, pixel_range: PixelRange, cached: bool = True) -> tuple[I
         return np.array([[*face.box, *_aligned(photograph, face)] for face in find_faces(photograph)], complex)
 
     def name() -> str:
-        way = xxh3_64_intdigest(repr((detector_name(), pixels.shape)).encode())
+        way = xxh3_64_intdigest(repr(pixels.shape).encode())
         return f"faces-{_VERSION}-{xxh3_64_hexdigest(pixels.data, way)}"
 
     rows = (remembered(name(), search) if cached else search()).tolist()
