@@ -19,7 +19,7 @@ from fewlabel.runtime.seeds import generator
 RIDGE, STEPS = 0.4, 40
 
 _AXES, _AXES_SAMPLE = 256, 8192
-_NAME_WEIGHT = 1.5
+_NAME_WEIGHT, _ECHO = 1.5, 0.5
 _ROUNDS, _ROUNDS_WITHOUT_NAMES = 6, 15  # labels alone take longer to spread
 _LEVELLING_ROUNDS = 10
 _LEVELLING_LABELS = 30  # from this many on, labels say more of the levels than the pool does
@@ -48,13 +48,13 @@ class Head:
         return named @ self.names + features @ self.weights + self.bias
 
 
-def principal_axes(features: np.ndarray) -> np.ndarray:
-    """``[width, axes]``: an orthonormal basis of the directions in which these centred features vary most."""
-    sample = features[:: -(-len(features) // _AXES_SAMPLE)]
+def _principal_axes(features: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
+    """``[width, axes]``: onto the directions in which these centred features, times their emphasis, vary most."""
+    sample = features[:: -(-len(features) // _AXES_SAMPLE)] * emphasis
     axes = generator("axes").standard_normal((sample.shape[1], min(_AXES, *sample.shape)), np.float32)
     for _ in range(2):
         axes = linalg.qr(sample.T @ (sample @ axes), mode="economic", check_finite=False)[0]
-    return axes
+    return emphasis[:, None] * axes
 
 
 def solve(
@@ -64,13 +64,16 @@ def solve(
     shares: np.ndarray | None = None,
     ridge: float = RIDGE,
     steps: int = STEPS,
-    axes: np.ndarray | None = None,
+    echoing: int = 0,
     hardest: np.ndarray | bool = False,
 ) -> Head:
     """``features`` are standardised, in float32, and ``labels`` is -1 for the pool's images.
 
     ``named`` has the uncentred zero-shot logits of each image, with zeros for a class that has no usable name. Without
     ``shares``, those of the pool are estimated. ``steps`` limits the rounds, and the regression's iterations.
+
+    ``echoing`` is the number of first features that the names were read from, where others follow. Their clusters
+    repeat the names' mistakes, so they count less.
 
     ``hardest`` marks the labels that are no fair draw, as those asked for where a model was least sure. They show the
     borders between the classes, but say little of the names, of how sure to be, or of the classes' mix.
@@ -85,7 +88,8 @@ def solve(
     names, all_believed = believed_names(named[fair], judges.labels, has_name)
     all_believed = bool(has_name.any()) if none_fair else all_believed
     names = _NAME_WEIGHT * names
-    by_names, gaussians = named @ names, _Gaussians(features, known, principal_axes(features) if axes is None else axes)
+    emphasis = np.where(np.arange(features.shape[1]) < echoing, _ECHO, 1).astype(np.float32)
+    by_names, gaussians = named @ names, _Gaussians(features, known, _principal_axes(features, emphasis))
 
     logits = by_names
     if not known.all():

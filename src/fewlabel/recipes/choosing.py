@@ -29,7 +29,7 @@ from fewlabel.runtime.progress import say
 _SECONDS_FOR_A_GIGABYTE = 9.0  # to load weights of that size, or to save them and load them again
 _COPIES = 3  # of the weights, in a run's memory
 _TUNING_LABELS = 100  # of each class. With fewer, tuning gains little on the head that teaches it.
-_WORTHWHILE_POOL, _WORTHWHILE_POOL_FOR_A_CLASS = 1000, 100  # enough for the shares, and for each class to cluster
+_WORTHWHILE_POOL, _WORTHWHILE_POOL_FOR_A_CLASS = 1000, 40  # enough for the shares, and for each class to cluster
 # Only a GPU has time for the student's own predictions, which need a further view and pass.
 _TUNED_ON_CPU, _TUNED_ON_GPU = {"pool_views": 1}, {"tune": "all", "batch_size": 32, "own_share": 0.5}
 

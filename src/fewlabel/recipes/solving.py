@@ -40,9 +40,9 @@ def solve_head(
     if shares is None and not (run.estimate_shares and len(pool)):
         has_all = len(np.unique(labelled.labels)) == len(classes)
         shares = label_shares(labelled.labels if has_all else labelled.labels[:0], len(classes))
-    head = solve(
-        inputs, labels, named, shares, run.ridge, run.steps, hardest=(labels >= 0) & (images.label_sources != "given")
-    )
+    echoing = backbone.zero_shot.width if backbone.zero_shot and backbone.architecture.beside else 0
+    hardest = (labels >= 0) & (images.label_sources != "given")
+    head = solve(inputs, labels, named, shares, run.ridge, run.steps, echoing, hardest)
     network.become_linear(
         torch.from_numpy(head.weights + prior.T @ head.names).T,
         torch.from_numpy(head.bias + mean_logits @ head.names + np.log(head.shares)),
