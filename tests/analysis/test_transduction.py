@@ -93,3 +93,19 @@ def test_an_image_does_not_count_towards_its_own_label():
 def test_images_that_are_all_alike_give_finite_logits():
     head = solve(np.zeros((4, 3), np.float32), np.array([0, 1, -1, -1]), np.zeros((4, 2), np.float32))
     assert np.isfinite(np.r_[head.weights.ravel(), head.bias, np.log(head.shares)]).all()
+
+
+def test_a_second_backbone_mends_the_mistakes_that_the_first_shares_with_its_names():
+    rng = np.random.default_rng(0)
+    labels = rng.choice(CLASSES, 1500)
+    mistaken = np.where(rng.random(len(labels)) < 0.25, rng.choice(CLASSES, len(labels)), labels)
+    means = rng.normal(0, 0.8, (2, CLASSES, WIDTH))
+    features = np.hstack([means[0, mistaken], means[1, labels]]) + rng.normal(size=(len(labels), 2 * WIDTH))
+    features = ((features - features.mean(0)) / features.std(0)).astype(np.float32)
+    named = features[:, :WIDTH] @ (0.05 * means[0].T).astype(np.float32)
+
+    def right(echoing):
+        head = solve(features, np.full(len(labels), -1), named, echoing=echoing)
+        return np.mean(head.logits(features, named).argmax(1) == labels)
+
+    assert right(WIDTH) > right(0) + 0.02
