@@ -113,7 +113,7 @@ class Timelines:
 
     def _view(self, number: int | None, track: _Track, edges: np.ndarray, colours: dict[str, str]) -> dict[str, Any]:
         steps = np.array(sorted(track.sums))
-        sums = np.array([track.sums[step] for step in steps])
+        sums = np.array([track.sums[step] for step in steps.tolist()])
         means, flagged = sums[:, :-2] / sums[:, -1:], sums[:, -2] > sums[:, -1] / 2
         at = (_WIDTH * edges / edges[-1]).round(1)
 
