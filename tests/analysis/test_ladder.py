@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from fewlabel.analysis import betting
-from fewlabel.analysis.ladder import OPEN, Ladder, attempt_risk
+from fewlabel.analysis.ladder import OPEN, RIGHT, Ladder, attempt_risk
 from fewlabel.analysis.pool_shares import Stratum, absorbed, pool_shares
 
 POOLS = 1000
@@ -120,3 +120,13 @@ def test_the_intervals_hold_the_shares_that_counting_guesses_misses():
     assert np.mean(held, axis=0).min() >= 0.93
     assert np.ptp(intervals, axis=1).max() < 0.3
     assert [found[:2] for found in absorbed([Stratum(guesses, guesses[::9], truth[::9])], 3)] == [(2, 0)]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_questions_do_not_stay_on_a_small_first_rung(seed):
+    """Each answer there leaves fewer open guesses, which may hold fewer errors, so it would be asked to its end."""
+    ladder = Ladder(np.random.default_rng(seed).random(400), np.full(400, 0.004), np.arange(200, 401, 10), 0.95, 0.04)
+    verdicts = np.full(400, OPEN)
+    for _ in range(10):
+        verdicts[ladder.questions(verdicts, 20, live=True)] = RIGHT
+    assert np.count_nonzero(verdicts[: ladder.admitted(verdicts)] == OPEN) >= 150

@@ -29,6 +29,7 @@ _LIVE, _SHEET = 0.3, 1.3  # the errors that questions allow for, of those expect
 _LOOSENESS = (1.2, 0.3)  # of the model's doubts: how far off their level and their spread may be
 _TRUST = 150  # answers that those doubts weigh as much as, beside a rung's own
 _HOPE = 0.8  # errors that are expected, of those that the doubts foretell: giving up too early costs more than a try
+_ROOMY = 16  # errors that a rung allows. With fewer, answers use up its allowance as fast as they vouch for it.
 _SURVEY = 0.12  # the size of the sample of the whole pool, beside the number of answers
 
 
@@ -108,8 +109,8 @@ class Ladder:
         """
         reached = self.admitted(verdicts)
         aim, climbing = max(reached, int(self.rungs[0])), np.empty(0, int)
-        for aim, climbing in self._climb(verdicts, reached, count, _LIVE if live else _SHEET):  # noqa: B007
-            if len(climbing) >= count:
+        for aim, climbing in self._climb(verdicts, reached, count, _LIVE if live else _SHEET):
+            if len(climbing) >= count and allowed_errors(aim, self.precision) >= _ROOMY:
                 break
         answered = np.count_nonzero(verdicts != OPEN)
         places = _distinct(np.r_[climbing, self.drawn(0, aim)[: answered + count], self._by_luck[: answered + count]])

@@ -59,7 +59,9 @@ def train_gate(images: Images, embed: Callable[[Images], np.ndarray], steps: int
         gate, spread = Gate(features.shape[1]), features.std(0) + 1e-6
         _train(gate.layers, torch.cat(small), steps)
     is_collage = np.arange(len(features)) >= len(features) // 2
-    probe = LogisticRegression(C=0.3, solver="newton-cholesky").fit((features - features.mean(0)) / spread, is_collage)
+    probe = LogisticRegression(alpha=1 / 0.3, solver="newton-cholesky").fit(
+        (features - features.mean(0)) / spread, is_collage
+    )
     gate.slopes.copy_(torch.from_numpy(probe.coef_[0] / spread))
     return gate.eval().requires_grad_(False)
 
